@@ -1,0 +1,1 @@
+"""What is known about each library. `_libraries` loads these on demand."""

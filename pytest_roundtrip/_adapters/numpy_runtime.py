@@ -1,0 +1,17 @@
+"""numpy's global random state."""
+
+from typing import Any
+
+import numpy.random
+
+
+def get_state() -> Any:
+    return numpy.random.get_state(legacy=False)
+
+
+def set_state(state: Any) -> None:
+    numpy.random.set_state(state)
+
+
+def prepare_child() -> None:
+    """numpy needs nothing after a fork."""

@@ -1,0 +1,106 @@
+"""fx graphs and `GraphModule`s: by nodes, targets, arguments and generated code."""
+
+import ast
+from typing import Any, Final
+
+import torch
+
+from .._snapshot.classes import attributes
+from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
+from .._text import type_name
+from .torch_modules import LABELS, module_parts
+
+# These follow from the graph, or say how it was traced.
+_DERIVED: Final = (
+    *("_graph", "_code", "_lineno_map", "_prologue_start", "_tracer_cls", "_tracer_extras"),
+    *("_graphmodule_cls_name", "_graphmodule_graph_node_meta_stack_trace"),
+    *("meta", "shape_env", "_in_spec", "_out_spec"),
+)
+
+
+def _summary(meta: Any) -> dict[str, object]:
+    """Metadata holds fake tensors, and through them most of the compiler."""
+    return {
+        str(key): value
+        if type(value) in (bool, int, float, str)
+        else Text(f"<{type(value).__name__}>")
+        for key, value in meta.items()
+    }
+
+
+def _operands(arguments: Any, positions: dict[Any, int]) -> Any:
+    """Name nodes by position, so that one changed node is one difference."""
+    if isinstance(arguments, torch.fx.Node):
+        return Text(f"<node {positions.get(arguments, arguments.name)}>")
+    if isinstance(arguments, slice):
+        return slice(*_operands((arguments.start, arguments.stop, arguments.step), positions))
+    if isinstance(arguments, dict):
+        return {key: _operands(value, positions) for key, value in arguments.items()}
+    if isinstance(arguments, list | tuple):
+        items = [_operands(item, positions) for item in arguments]
+        return items if isinstance(arguments, list) else tuple(items)
+    return arguments
+
+
+class Node:
+    """A node as it stands in its graph."""
+
+    def __init__(self, node: Any, positions: dict[Any, int]) -> None:
+        self.parts: Parts = {
+            Label("op"): node.op,
+            Label("target"): node.target,
+            Label("args"): _operands(node.args, positions),
+            Label("kwargs"): _operands(node.kwargs, positions),
+            Label("name", "metadata"): node.name,
+            Label("type", "metadata"): None if node.type is None else Text(node.type),
+            Label("meta", "metadata"): _summary(node.meta),
+        }
+
+
+def _graph(graph: Any) -> Parts:
+    positions = {node: position for position, node in enumerate(graph.nodes)}
+    return {
+        Label("nodes"): [Node(node, positions) for node in positions],
+        fact("code generator", "metadata"): Text(type(graph._codegen).__name__),
+    }
+
+
+def _node(node: Any) -> Parts:
+    return {Label("graph"): node.graph, fact("position"): list(node.graph.nodes).index(node)}
+
+
+def _canonical(code: str) -> str:
+    """Number the variables: a load traces the code again, and may name them otherwise."""
+    tree = ast.parse(code)
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    assigned = dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store))
+    numbered = {name: f"v{number}" for number, name in enumerate(assigned)}
+    for name in names:
+        name.id = numbered.get(name.id, name.id)
+    return ast.unparse(tree)
+
+
+def _graph_module(module: Any) -> Parts:
+    state = attributes(module)
+    return module_parts(module, _DERIVED) | {
+        Label("graph"): state["_graph"],
+        Label("code"): _canonical(state.get("_code") or ""),
+        Label("meta", "metadata"): _summary(state.get("meta", {})),
+        fact("class name", "metadata"): Text(type(module).__name__),
+    }
+
+
+def _for_class(cls: type) -> Adapter:
+    # Each instance has a class of its own, below the one that it was made from.
+    made_from = next(base for base in cls.__mro__ if "GraphModuleImpl" not in base.__qualname__)
+    return Adapter(_graph_module, LABELS, probe=PRINT_TRACE, type_name=type_name(made_from))
+
+
+ADAPTERS = {
+    "torch.fx.graph_module.GraphModule": _for_class,
+    "torch.fx.graph.Graph": Adapter(_graph, probe=PRINT_TRACE),
+    "torch.fx.node.Node": Adapter(_node),
+    type_name(Node): Adapter(
+        lambda node: node.parts, type_name="torch.fx.node.Node", complete=True
+    ),
+}

@@ -1,0 +1,40 @@
+"""Nested jagged tensors."""
+
+import sys
+from typing import Any, Final
+
+from .._snapshot.parts import Adapter, Parts, Shared, Text, fact
+from .torch_tensors import READ_SHAPE, subclass_parts
+
+# Not imported here: that would change what a weights-only load allows.
+_HOME: Final = "torch.nested._internal.nested_tensor"
+# `_size` and `_strides` follow from the rest, but for the symbol's name, which doesn't count.
+_DERIVED: Final = ("_size", "_strides", "_metadata_cache")
+_NAMES: Final = {"_values": "values", "_offsets": "offsets", "_lengths": "lengths"}
+
+
+def _symbol(size: Any) -> int:
+    return int(size.node.nested_int())
+
+
+def _jagged(tensor: Any) -> Parts:
+    state = vars(tensor)
+    parts = subclass_parts(tensor, without=(*_DERIVED, *_NAMES, "_ragged_idx"))
+    parts |= {fact(shown): state[name] for name, shown in _NAMES.items()}
+    symbol = _symbol(state["_size"][state["_ragged_idx"]])
+    # Operations take the result's symbol from this tensor, and fail if it isn't the input's.
+    source = state["_offsets"] if state["_lengths"] is None else state["_lengths"]
+    registered = sys.modules[_HOME]._tensor_symint_registry.get(source)
+    is_bound = registered is not None and _symbol(registered) == symbol
+    return parts | {
+        fact("ragged dimension"): state["_ragged_idx"],
+        fact("ragged size"): Shared(("ragged size", symbol)),
+        fact("ragged symbol"): Text(
+            "that of its offsets" if is_bound else "one unknown to its offsets"
+        ),
+    }
+
+
+ADAPTERS = {
+    f"{_HOME}.NestedTensor": Adapter(_jagged, probe=READ_SHAPE, vetted=True),
+}

@@ -1,0 +1,70 @@
+"""`nn.Module`, with paths that read `obj.encoder[1].weight`."""
+
+from typing import Any, Final
+
+from .._snapshot.classes import attributes
+from .._snapshot.parts import Adapter, Label, Parts, Style, Text
+
+LABELS: Final = {
+    name: Label(name, style=Style.MEMBERS) for name in ("_parameters", "_buffers", "_modules")
+}
+_KEYED: Final = LABELS | {
+    name: Label(name, style=Style.INLINE) for name in ("_parameters", "_modules")
+}
+
+_HOOKS: Final = tuple(
+    (f"_{kind}_hooks", Label(f"_{kind}_hooks"))
+    for kind in (
+        *("forward_pre", "forward", "backward_pre", "backward"),
+        *("state_dict_pre", "state_dict", "load_state_dict_pre", "load_state_dict_post"),
+    )
+)
+# Each marks some of the hooks in another dict, by their keys.
+_HOOK_FLAGS: Final = (
+    ("_forward_pre_hooks_with_kwargs", "_forward_pre_hooks"),
+    ("_forward_hooks_with_kwargs", "_forward_hooks"),
+    ("_forward_hooks_always_called", "_forward_hooks"),
+)
+_PERSISTENCE: Final = Label("persistence", style=Style.ASPECTS)
+_PERSISTENT, _TRANSIENT = Text("a persistent buffer"), Text("a non-persistent buffer")
+_NO_REGISTRY: Final = Text("<no such attribute>")
+
+
+def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
+    parts = attributes(module, without)
+    # Hooks count by their order. Their keys come from a global counter, and mean nothing.
+    for name, hooks in _HOOK_FLAGS:
+        if marked := parts.pop(name, None):
+            parts[Label(name)] = [key in marked for key in parts[hooks]]
+    for name, label in _HOOKS:
+        if hooks := parts.pop(name, _NO_REGISTRY):
+            parts[label] = hooks if hooks is _NO_REGISTRY else list(hooks.values())
+    transient = parts.pop("_non_persistent_buffers_set", ())
+    if buffers := parts.get("_buffers"):
+        parts[_PERSISTENCE] = {n: _TRANSIENT if n in transient else _PERSISTENT for n in buffers}
+    if parts.pop("_compiled_call_impl", None) is not None:
+        parts[Label("Module.compile()", "metadata", Style.FACT)] = Text("in effect")
+    return parts
+
+
+def _wrapped_hook(wrapper: Any) -> Parts:
+    state = attributes(wrapper)
+    parts: Parts = {
+        Label(name): state.pop(name, None) for name in ("hook", "with_module", "module")
+    }
+    # The rest is copied from the hook, to make the wrapper look like it.
+    return parts | {Label(name, "metadata"): Text("set") for name in state}
+
+
+def _handle(handle: Any) -> Parts:
+    hooks = handle.hooks_dict_ref()
+    return {Label("id"): handle.id, Label("hooks_dict_ref()"): hooks or None}
+
+
+ADAPTERS = {
+    "torch.nn.modules.module.Module": Adapter(module_parts, LABELS, complete=True),
+    "torch.nn.modules.container.ModuleDict": Adapter(module_parts, _KEYED, complete=True),
+    "torch.nn.modules.container.ParameterDict": Adapter(module_parts, _KEYED, complete=True),
+    "torch.nn.modules.module._WrappedHook": Adapter(_wrapped_hook, complete=True),
+    "torch.utils.hooks.RemovableHandle": Adapter(_handle, owned=False, complete=True),
+}

@@ -1,0 +1,50 @@
+"""Optimizers and `GradScaler`, whose restored form differs in its bookkeeping."""
+
+from typing import Any, Final
+
+from .._snapshot.classes import attributes
+from .._snapshot.parts import Adapter, Label, Parts, Text, fact
+
+# `step` is the wrapper with which a scheduler counts calls.
+_BOOKKEEPING: Final = frozenset(
+    {
+        *("step", "_step_count", "_opt_called", "_zero_grad_profile_name", "_numel_cache"),
+        *("_warned_capturable_if_run_uncaptured", "_need_device_dtype_check_for_fused"),
+        "_step_supports_amp_scaling",
+    }
+)
+
+
+def _optimizer(optimizer: Any) -> Parts:
+    parts: Parts = {}
+    for name, value in attributes(optimizer).items():
+        if name in _BOOKKEEPING:
+            parts[Label(name, "metadata")] = Text("set")
+        elif name.startswith("_optimizer_") and name.endswith("_hooks"):
+            parts[Label(name)] = list(value.values())
+        else:
+            parts[name] = value
+    defaults = dict(optimizer.defaults)
+    differentiable = defaults.pop("differentiable", None)
+    return parts | {
+        "defaults": defaults,
+        Label("defaults['differentiable']", None if differentiable else "metadata"): differentiable,
+    }
+
+
+def _scaler(scaler: Any) -> Parts:
+    parts = attributes(scaler)
+    if not parts["_enabled"]:
+        return parts
+    # A restored scaler holds the current values as its initial ones.
+    for name in ("scale", "growth_tracker"):
+        initial, current = parts.pop(f"_init_{name}"), parts.pop(f"_{name}")
+        parts[fact(name)] = initial if current is None else current.item()
+        parts[Label(f"_{name}", "metadata")] = None if current is None else Text("set")
+    return parts
+
+
+ADAPTERS = {
+    "torch.optim.optimizer.Optimizer": Adapter(_optimizer, vetted=True),
+    "torch.amp.grad_scaler.GradScaler": Adapter(_scaler, complete=True),
+}

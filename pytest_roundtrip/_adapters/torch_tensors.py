@@ -1,0 +1,187 @@
+"""Tensors of every layout, their subclasses, and torch's small value types."""
+
+from dataclasses import replace
+from functools import cache
+from operator import attrgetter
+from typing import Any, Final
+
+import torch
+
+from .._snapshot.classes import attributes, find
+from .._snapshot.parts import Adapter, Label, Numbers, Parts, Probe, Text, fact
+from .torch_values import values_of
+
+DTYPE, SHAPE, LAYOUT, DEVICE, VALUES = map(fact, ("dtype", "shape", "layout", "device", "values"))
+_REQUIRES_GRAD: Final = fact("requires_grad")
+_STRIDES: Final = fact("strides", "layout")
+_MEMORY: Final = fact("memory", "layout")
+_GRAD: Final = Label("grad", "grad")
+_HISTORY: Final = fact("autograd history", "grad")
+_HOOKS: Final = fact("hooks", "grad")
+_COMPRESSED: Final = {
+    **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("crow_indices", "col_indices")),
+    **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("ccol_indices", "row_indices")),
+}
+_PER_CHANNEL: Final = ("per_channel_scales", "per_channel_zero_points", "per_channel_axis")
+# torch leaves these on a subclass whose sizes it has looked at.
+_SIZE_CACHES: Final = ("_sym_", "_symint_")
+
+READ_SHAPE: Final = Probe("reading the shape of", attrgetter("shape"))
+text: Final = cache(Text)
+
+
+def _autograd_state(tensor: Any) -> Parts:
+    parts: Parts = {_REQUIRES_GRAD: tensor.requires_grad}
+    is_leaf = tensor.is_leaf
+    if not is_leaf:
+        parts[_HISTORY] = Text(type(tensor.grad_fn).__name__)
+    if (is_leaf or tensor.retains_grad) and (grad := tensor.grad) is not None:
+        parts[_GRAD] = grad
+    if hooks := len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ()):
+        parts[_HOOKS] = hooks
+    return parts
+
+
+def _python_attributes(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
+    return {
+        # Marks that the compiler leaves on whatever it sees.
+        Label(name, "metadata") if name.startswith("_dynamo_") else name: value
+        for name, value in attributes(tensor, without).items()
+        if not name.startswith(_SIZE_CACHES)
+    }
+
+
+def _tensor(tensor: Any) -> Parts:
+    return _stored(tensor) | _python_attributes(tensor) if tensor.__dict__ else _stored(tensor)
+
+
+def _stored(tensor: Any) -> Parts:
+    layout, device = tensor.layout, text(tensor.device)
+    parts = _autograd_state(tensor)
+    parts[DTYPE], parts[LAYOUT], parts[DEVICE] = text(tensor.dtype), text(layout), device
+    if tensor.is_nested:
+        parts[fact("components")] = [part.clone() for part in tensor.detach().unbind()]
+    else:
+        parts[SHAPE] = shape = Numbers(tensor.shape)
+        if layout is torch.strided:
+            _add_strided(parts, tensor, shape, device)
+        else:
+            parts |= _unstrided(tensor.detach(), layout)
+    return parts
+
+
+def _add_strided(parts: Parts, tensor: Any, shape: Numbers, device: str) -> None:
+    strides = tensor.stride()
+    parts[_STRIDES] = Numbers(strides)
+    parts[VALUES] = values_of(tensor, shape, strides, device)
+    if tensor.is_conj() or tensor.is_neg():
+        parts[fact("lazy conjugation", "layout")] = True
+    if device == "cpu" and tensor.untyped_storage().is_shared():
+        parts[_MEMORY] = Text("shared")
+    elif device == "cpu" and torch.cuda._initialized and tensor.is_pinned():
+        parts[_MEMORY] = Text("pinned")
+    if tensor.is_quantized:
+        scheme = tensor.qscheme()
+        per_tensor = scheme in (torch.per_tensor_affine, torch.per_tensor_symmetric)
+        names = ("scale", "zero_point") if per_tensor else _PER_CHANNEL
+        parts[fact("quantization scheme")] = Text(scheme)
+        for name in names:
+            value = getattr(tensor, f"q_{name}")()
+            parts[fact(f"quantization {name}")] = (
+                value.tolist() if torch.is_tensor(value) else value
+            )
+
+
+def _unstrided(tensor: Any, layout: Any) -> Parts:
+    if layout is torch.sparse_coo:
+        return {
+            fact("indices"): tensor._indices(),
+            VALUES: tensor._values(),
+            fact("is_coalesced"): tensor.is_coalesced(),
+        }
+    if layout in _COMPRESSED:
+        return {fact(name): getattr(tensor, name)() for name in (*_COMPRESSED[layout], "values")}
+    return {VALUES: tensor.to_dense()}
+
+
+def subclass_parts(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
+    own = _python_attributes(tensor, without)
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        plain = _Unhooked(tensor)
+        if _is_wrapper(tensor):
+            # Its shape may be computed in Python, and reading it then changes the tensor.
+            return {DTYPE: text(plain.dtype)} | _autograd_state(plain) | own
+        return _stored(plain) | own
+
+
+def _fake(tensor: Any) -> Parts:
+    shape = {SHAPE: Text(tuple(tensor.shape))}
+    return shape | subclass_parts(tensor, without=("fake_mode", "constant", "real_tensor"))
+
+
+class _Unhooked:
+    """Reads a subclass's tensor through `Tensor`'s own members, whatever it overrides."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __getattr__(self, name: str) -> Any:
+        return find(torch.Tensor, name)[1].__get__(self._tensor)
+
+
+def _is_wrapper(tensor: Any) -> bool:
+    if find(type(tensor), "__torch_dispatch__")[0] in torch.Tensor.__mro__:
+        return False
+    try:
+        return not torch.Tensor.untyped_storage(tensor).data_ptr()
+    except RuntimeError:
+        return True
+
+
+def _for_class(cls: type) -> Adapter:
+    if cls in (torch.Tensor, torch.nn.Parameter):
+        return Adapter(_tensor, complete=True)
+    return Adapter(subclass_parts, probe=READ_SHAPE, vetted=True)
+
+
+def _storage(storage: Any) -> Parts:
+    untyped = getattr(storage, "_untyped_storage", storage)
+    as_bytes = torch.empty(0, dtype=torch.uint8, device=untyped.device).set_(untyped)
+    return {DTYPE: text(getattr(storage, "dtype", torch.uint8)), fact("bytes"): as_bytes}
+
+
+def _generator(generator: Any) -> Parts:
+    return {DEVICE: text(generator.device), fact("random state"): generator.get_state()}
+
+
+_BY_NAME: Final = Adapter(
+    lambda obj: {fact("name"): Text(obj)}, mutable=False, owned=False, complete=True
+)
+
+ADAPTERS = {
+    "torch.Tensor": _for_class,
+    "torch._subclasses.fake_tensor.FakeTensor": Adapter(_fake),
+    "torch.storage.TypedStorage": Adapter(_storage, complete=True),
+    "torch.storage.UntypedStorage": Adapter(_storage, complete=True),
+    "torch._C.Generator": Adapter(_generator, complete=True),
+    **dict.fromkeys(
+        (
+            *(
+                "torch.dtype",
+                "torch.device",
+                "torch.layout",
+                "torch.memory_format",
+                "torch.qscheme",
+            ),
+            *(
+                "torch._ops.OpOverload",
+                "torch._ops.OpOverloadPacket",
+                "torch._ops.HigherOrderOperator",
+            ),
+        ),
+        _BY_NAME,
+    ),
+    **dict.fromkeys(
+        ("torch.SymInt", "torch.SymFloat", "torch.SymBool"), replace(_BY_NAME, complete=False)
+    ),
+}

@@ -1,0 +1,111 @@
+"""The values of a strided tensor, read from its storage."""
+
+import ctypes
+from typing import Any, Final
+
+import torch
+
+from .._snapshot.elements import Elements, Tolerance, Unequal, stored_view
+from .._snapshot.parts import Unreadable
+
+_INTEGERS: Final = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_QUANTIZED: Final = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
+
+
+class TensorElements(Elements):
+    __slots__ = ()
+
+    is_tensor = True
+
+    def compare(
+        self, mine: Any, other: Elements, theirs: Any, tolerance: Tolerance
+    ) -> Unequal | None:
+        bits = torch.broadcast_tensors(_bits(mine, self), _bits(theirs, other))
+        unequal = bits[0] != bits[1]
+        before, after = (_numbers(side, self.dtype) for side in bits)
+        if before.is_floating_point():
+            unequal &= ~(before.isnan() & after.isnan())
+            if self.dtype.is_complex:
+                before, after = (
+                    torch.view_as_complex(side.contiguous()) for side in (before, after)
+                )
+            if any(tolerance):
+                close = torch.isclose(after, before, *tolerance, equal_nan=True)
+                unequal &= ~(close.unsqueeze(-1) if self.dtype.is_complex else close)
+        unequal = unequal.any(-1)
+        if not unequal.any():
+            return None
+        first: list[int] = []
+        position = int(unequal.reshape(-1).to(torch.uint8).argmax())
+        for size in reversed(unequal.shape):
+            position, index = divmod(position, size)
+            first.insert(0, index)
+        at = tuple(first)
+        return Unequal(int(unequal.sum()), at, before[at].item(), after[at].item())
+
+
+def _bits(contents: Any, values: Elements) -> Any:
+    """As integers, with a last dimension for the two halves of a complex number."""
+    halves = 2 if values.dtype.is_complex else 1
+    flat = torch.frombuffer(bytearray(contents), dtype=_INTEGERS[values.dtype.itemsize // halves])
+    return flat.reshape(*values.stored, halves)
+
+
+def _numbers(bits: Any, dtype: Any) -> Any:
+    real = dtype.to_real() if dtype.is_complex else _QUANTIZED.get(dtype, dtype)
+    if real.is_floating_point:
+        try:
+            numbers = bits.contiguous().view(real)
+            return numbers if real.itemsize >= 4 else numbers.float()
+        except RuntimeError:  # a packed type, on which torch can't compute
+            return bits
+    return bits.contiguous().view(real) if "bit" not in str(real) and "q" not in str(real) else bits
+
+
+def _host_bytes(address: int, size: int, keeping_alive: object) -> Any:
+    contents = (ctypes.c_char * size).from_address(address)
+    contents.owner = keeping_alive  # type: ignore[attr-defined]
+    return contents
+
+
+def values_of(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...], device: str) -> object:
+    """Runs none of a subclass's code, provided that `__torch_function__` is switched off."""
+    storage, dtype, offset = tensor.untyped_storage(), tensor.dtype, tensor.storage_offset()
+    size, count = dtype.itemsize, tensor.numel()
+    if not count or device == "meta":
+        return TensorElements(dtype, shape, shape, bytes, device=device)
+    if tensor.is_quantized and dtype not in _QUANTIZED:  # several values in each byte
+        shape, strides, offset, count = (storage.nbytes(),), (1,), 0, storage.nbytes()
+    is_dense = tensor.is_contiguous()
+    span = (
+        count
+        if is_dense
+        else 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+    )
+    address = storage.data_ptr()
+    if storage.nbytes() < (offset + span) * size or not address:
+        return Unreadable("<freed storage>")
+    conjugate, negate = tensor.is_conj(), tensor.is_neg()
+    if is_dense and device == "cpu" and not (conjugate or negate):
+
+        def read_in_place() -> Any:
+            # The storage may have been resized since.
+            available = storage.nbytes() - offset * size
+            return _host_bytes(
+                storage.data_ptr() + offset * size, max(min(count * size, available), 0), storage
+            )
+
+        return TensorElements(dtype, shape, shape, read_in_place, address, device)
+
+    stored, steps = stored_view(shape, strides)
+    plain_dtype = dtype if conjugate or negate else _INTEGERS.get(size, dtype)
+
+    def read() -> Any:
+        if storage.nbytes() < (offset + span) * size:
+            return b""
+        view = torch.empty(0, dtype=plain_dtype, device=device).set_(storage, offset, stored, steps)
+        view = view.conj_physical() if conjugate else view
+        dense = (view.neg() if negate else view).to("cpu").contiguous()
+        return _host_bytes(dense.data_ptr(), dense.numel() * size, dense)
+
+    return TensorElements(dtype, shape, stored, read, address, device)

@@ -1,0 +1,1 @@
+"""One check: dump, load, compare, use, and judge."""

@@ -1,0 +1,1 @@
+"""Find the part of an object that makes a dump or a load fail."""

@@ -1,0 +1,25 @@
+"""Errors that are not findings: the check itself could not be made."""
+
+
+class OptionError(ValueError):
+    """An option has a value that cannot be used."""
+
+
+class UnknownOptionError(OptionError, TypeError):
+    """A keyword is not an option here; a TypeError, as for any Python call."""
+
+
+class NothingToRunError(OptionError):
+    """The test and the command line name nothing in common."""
+
+
+class GraphTooLargeError(ValueError):
+    """The object has more parts than `max_objects` allows."""
+
+
+class AdapterError(RuntimeError):
+    """A function given to `register_adapter` failed."""
+
+
+class WorkerError(RuntimeError):
+    """The other interpreter could not be given its job."""

@@ -1,0 +1,1 @@
+"""Keep a crash or a hang from ending the test run."""

@@ -1,0 +1,62 @@
+"""A forked child has none of the other threads, so it can wait for one of them forever."""
+
+import _thread
+import ctypes
+import gc
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Final
+
+from .._attempt import attempt
+from .ending import Death
+
+# A child that is silent this long, while there are other threads, is looked into.
+PATIENCE_SECONDS: Final = 0.5
+_LOCK_SECONDS: Final = 1.0
+
+
+def others_are_running() -> bool:
+    return threading.active_count() > 1
+
+
+def was_waiting_for_a_thread(death: Death) -> bool:
+    return any(frame["file"].endswith("threading.py") for frame in death.frames()[:1])
+
+
+def passing_locks() -> list[Any]:
+    """Locks that nobody holds for long. If the child finds one taken, the fork did that."""
+    kinds: tuple[type, ...] = (_thread.LockType, type(threading.RLock()))
+    held: list[Any] = [
+        obj for obj in gc.get_objects() if type(obj) is kinds[0] or type(obj) is kinds[1]
+    ]
+    held = [lock for lock in held if not getattr(lock, "_is_owned", bool)()]
+    passing, wait = [], 0.0
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while held and time.monotonic() < deadline:
+        lock = held.pop(0)
+        if lock.acquire(timeout=wait):
+            lock.release()
+            passing.append(lock)
+        else:
+            held.append(lock)
+            wait = min(wait + 0.005, 0.05)
+    return passing
+
+
+def release_in_child(locks: list[Any]) -> None:
+    for lock in locks:
+        lock._at_fork_reinit()
+
+
+def finishes_in_a_thread(work: Callable[[], object], timeout: float) -> bool:
+    """The fallback for a child: it can't survive a crash, but it can give up on a hang."""
+    thread = threading.Thread(target=attempt, args=(work,), name="roundtrip-guard", daemon=True)
+    thread.start()
+    thread.join(min(timeout, threading.TIMEOUT_MAX))
+    if thread.is_alive():
+        # Ends a busy loop; a thread blocked in a system call stays until the run ends.
+        stop = ctypes.py_object(SystemExit)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), stop)
+        return False
+    return True

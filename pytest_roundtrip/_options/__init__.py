@@ -1,0 +1,1 @@
+"""Options: parse each value, then merge the places that give one."""

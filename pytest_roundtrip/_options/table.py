@@ -1,0 +1,60 @@
+"""Every option, with its parser, its default, and where it may be given."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+
+from .._errors import OptionError, UnknownOptionError
+from . import ignore, parse
+
+Layer = dict[str, Any]
+
+PARSERS: Final[dict[str, Callable[[object], object]]] = {
+    "serializers": parse.words,
+    "protocols": parse.protocols,
+    "devices": parse.devices,
+    "strict": parse.strict,
+    "new_process": parse.boolean,
+    "crash_guard": parse.crash_guard,
+    "timeout": parse.seconds,
+    "max_objects": parse.count,
+    "ignore": ignore.patterns,
+    "use": parse.function,
+    "probe": parse.boolean,
+    "rtol": parse.tolerance,
+    "atol": parse.tolerance,
+    "raises": parse.raises,
+    "match": parse.regex,
+    "xfail": parse.xfail,
+}
+
+# The options with a flag and an ini key: their default, and their help.
+RUN_OPTIONS: Final[dict[str, tuple[object, str]]] = {
+    "serializers": (("default",), "serializers to check, such as default,torch_save"),
+    "protocols": (parse.PROTOCOLS, "protocols that 'pickle' stands for, such as 0-2,5"),
+    "devices": (("cpu", "cuda"), "values of the roundtrip_device fixture"),
+    "strict": ((), "make notes fail: all of them, or a list of topics"),
+    "new_process": (False, "load, compare and use each copy in another interpreter"),
+    "crash_guard": ("auto", "try dumps and loads in a child first: auto, always or never"),
+    "timeout": (120.0, "seconds for one serializer in another process"),
+    "max_objects": (5_000_000, "refuse an object with more parts than this"),
+}
+DEFAULTS: Final[Layer] = {name: default for name, (default, _) in RUN_OPTIONS.items()}
+
+# None switches these off, so that a call can undo its marker.
+_OPTIONAL: Final = frozenset({"use", "raises", "match", "xfail"})
+
+
+def parse_layer(given: Mapping[str, object], spell: Callable[[str], str] = str) -> Layer:
+    """Parse the options from one place. `spell` gives a name as it is written there."""
+    layer: Layer = {}
+    for name, value in given.items():
+        if name not in PARSERS:
+            raise UnknownOptionError(f"unknown option {name!r}; choose from {', '.join(PARSERS)}")
+        if value is not None:
+            try:
+                layer[name] = PARSERS[name](value)
+            except OptionError as error:
+                raise OptionError(f"{spell(name)}: {error}") from None
+        elif name in _OPTIONAL:
+            layer[name] = None
+    return layer

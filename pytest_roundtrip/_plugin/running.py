@@ -1,0 +1,118 @@
+"""What a check learns from pytest, and what pytest concludes from a test's checks."""
+
+from collections.abc import Iterable
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn
+
+import pytest
+
+from .._context import Context
+from .._errors import NothingToRunError, OptionError
+from .._options import devices
+from .._options.table import Layer
+from .._report.report import Report, RoundtripError
+from .._serializers import registry
+from . import items, settings
+from .tally import Tally
+
+if TYPE_CHECKING:
+    from .._check.expected import Expectation
+
+_TEST_MODULES = pytest.StashKey[set[str]]()
+
+
+class Session(Context):
+    """Outside any test, as when a module is imported."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+
+    def layers(self) -> tuple[tuple[Layer, ...], Layer, Layer]:
+        run = self.config.stash[settings.KEY]
+        return (), run.flags, run.ini
+
+    def test_modules(self) -> Iterable[str]:
+        plugins = self.config.pluginmanager.get_plugins()
+        conftests = (p.__name__ for p in plugins if isinstance(p, ModuleType))
+        return {
+            *self.config.stash.get(_TEST_MODULES, ()),
+            *(n for n in conftests if n.endswith("conftest")),
+        }
+
+    def skip(self, reason: Exception) -> NoReturn:
+        __tracebackhide__ = True
+        pytest.skip(str(reason), allow_module_level=True)
+
+
+class RunningTest(Session):
+    def __init__(self, item: pytest.Item) -> None:
+        super().__init__(item.config)
+        self.item = item
+        self.serializer = items.parameter(item, items.SERIALIZER)
+        self.device = items.parameter(item, items.DEVICE)
+        self.tally = Tally(item.nodeid, self.serializer, self.device)
+        self.devices_met: set[str] = set()
+        self.met: dict[Expectation, bool] = {}
+
+    def layers(self) -> tuple[tuple[Layer, ...], Layer, Layer]:
+        return items.marker_layers(self.item), *super().layers()[1:]
+
+    def test_modules(self) -> Iterable[str]:
+        if _TEST_MODULES not in self.config.stash:
+            modules = (getattr(item, "module", None) for item in self.item.session.items)
+            self.config.stash[_TEST_MODULES] = {module.__name__ for module in modules if module}
+        return super().test_modules()
+
+    def defer(self, met: "dict[Expectation, bool]") -> bool:
+        for expectation, happened in met.items():
+            self.met[expectation] = happened or self.met.get(expectation, False)
+        return True
+
+    def record(self, report: Report, devices: set[str]) -> None:
+        self.tally.add(report)
+        self.devices_met |= devices
+
+    def xfail(self, reason: str) -> None:
+        __tracebackhide__ = True
+        pytest.xfail(reason)
+
+    def start(self) -> None:
+        __tracebackhide__ = True
+        problem = None
+        try:
+            items.plan(self.item, items.DEVICE in getattr(self.item, "fixturenames", ()))
+            if self.serializer:
+                registry.get(self.serializer)
+            if self.device and (why := devices.why_unavailable(self.device)):
+                raise NothingToRunError(f"device {self.device!r} is not available: {why}")
+        except OptionError as error:
+            problem = error
+        # Raised out here, or pytest would print the first exception as well.
+        if isinstance(problem, NothingToRunError):
+            raise pytest.skip.Exception(str(problem), _use_item_location=True)
+        if problem:
+            pytest.fail(f"roundtrip: {problem}", pytrace=False)
+
+    def finish(self) -> None:
+        """The test's body has returned."""
+        __tracebackhide__ = True
+        if self.serializer and not self.tally.checks:
+            pytest.fail(
+                "this test is marked roundtrip but checked nothing: call roundtrip(obj) in it",
+                pytrace=False,
+            )
+        self.check_devices()
+        if unmet := [expected.unmet() for expected, happened in self.met.items() if not happened]:
+            names = tuple(dict.fromkeys(finding.serializer for finding in unmet))
+            report = Report(unmet, [], self.item.name, names)
+            self.tally.add(report, is_check=False)
+            raise RoundtripError(report)
+
+    def check_devices(self) -> None:
+        __tracebackhide__ = True
+        if self.device and self.devices_met and not devices.is_among(self.device, self.devices_met):
+            pytest.fail(
+                f"this item is for device {self.device!r}, but its checks met tensors only on "
+                f"{', '.join(sorted(self.devices_met))}: build the object on roundtrip_device",
+                pytrace=False,
+            )

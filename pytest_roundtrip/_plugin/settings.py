@@ -1,0 +1,126 @@
+"""The run's settings: its flags and ini keys."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Final
+
+import pytest
+
+from .._errors import OptionError
+from .._options.table import DEFAULTS, PARSERS, RUN_OPTIONS, Layer, parse_layer
+
+_SWITCHES: Final = ("strict", "new_process")
+_INI_OPTIONS: Final = (*RUN_OPTIONS, "ignore")
+
+
+class Settings:
+    def __init__(self, flags: Layer, ini: Layer) -> None:
+        self.flags, self.ini = flags, ini
+
+
+KEY: Final = pytest.StashKey[Settings]()
+
+
+def flag(name: str) -> str:
+    return f"--roundtrip-{name.replace('_', '-')}"
+
+
+def ini_key(name: str) -> str:
+    return f"roundtrip_{name}"
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("roundtrip", "serialization round trips")
+    for name, (default, text) in RUN_OPTIONS.items():
+        described = f"{text} (default: {_spell(default)})"
+        if name in _SWITCHES:
+            group.addoption(flag(name), nargs="?", const="true", metavar="VALUE", help=described)
+        else:
+            group.addoption(flag(name), metavar="VALUE", help=described)
+        parser.addini(ini_key(name), described, default=None)
+    parser.addini(ini_key("ignore"), "attribute names and paths not to compare", default=None)
+    group.addoption(flag("report"), metavar="PATH", help="write the results to this file as JSON")
+
+
+def keep_paths_from_switches(args: list[str]) -> None:
+    """In `--roundtrip-strict tests/`, the path is not the switch's value."""
+    for name in _SWITCHES:
+        for position, argument in enumerate(args[:-1]):
+            if argument == flag(name):
+                try:
+                    PARSERS[name](args[position + 1])
+                except OptionError:
+                    args[position] += "=true"
+
+
+def read(config: pytest.Config) -> Settings:
+    for key in getattr(config, "_get_unknown_ini_keys", tuple)():
+        if key.startswith(ini_key("")):
+            valid = ", ".join(map(ini_key, _INI_OPTIONS))
+            raise pytest.UsageError(f"unknown ini key {key!r}; choose from {valid}")
+    flags = {name: config.getoption(flag(name)) for name in RUN_OPTIONS}
+    ini = {name: _ini_value(config, ini_key(name)) for name in _INI_OPTIONS}
+    try:
+        return Settings(parse_layer(flags, flag), parse_layer(ini, ini_key))
+    except OptionError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def _ini_value(config: pytest.Config, key: str) -> object:
+    try:
+        value = config.getini(key)
+    except TypeError:
+        # A native TOML table has numbers, booleans and lists, and a key can declare only one type.
+        value = config._inicfg[key].value
+    return None if value == "" else value
+
+
+def problem(settings: Settings) -> str | None:
+    """What is wrong with the settings, now that every conftest.py has had its say."""
+    for layer, spell in ((settings.flags, flag), (settings.ini, ini_key)):
+        for name in layer.keys() & {"serializers", "devices"}:
+            try:
+                (_check_devices if name == "devices" else _check_serializers)(
+                    layer[name], spell is flag
+                )
+            except OptionError as error:
+                return f"{spell(name)}: {error}"
+    return None
+
+
+def _check_serializers(words: tuple[str, ...], flagged: bool) -> None:
+    from .._serializers.registry import expand, require
+
+    for name in expand(words):
+        require(name)
+
+
+def _check_devices(names: tuple[str, ...], flagged: bool) -> None:
+    from .._options.devices import validate, why_unavailable
+
+    for name in names:
+        validate(name)
+        # A GPU job must not pass by skipping.
+        if flagged and (why := why_unavailable(name)):
+            raise OptionError(f"device {name!r} is not available: {why}")
+
+
+def _spell(value: object) -> str:
+    if value == DEFAULTS["protocols"]:
+        return "0-5"
+    if isinstance(value, tuple):
+        return ",".join(map(str, value)) or "false"
+    return f"{value:.15g}" if isinstance(value, float) else str(value).lower()
+
+
+def as_flags(settings: Settings) -> str:
+    """Pasted back, these give the same run."""
+    given = settings.ini | settings.flags
+    shown = {name: DEFAULTS[name] for name in ("serializers", "protocols")} | given
+    # As a flag, a device that is missing would be an error and not a skip.
+    names = (n for n in RUN_OPTIONS if n in shown and (n != "devices" or n in settings.flags))
+    return " ".join(
+        flag(name) if shown[name] is True else f"{flag(name)}={shlex.quote(_spell(shown[name]))}"
+        for name in names
+    )

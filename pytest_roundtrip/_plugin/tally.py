@@ -1,0 +1,83 @@
+"""One test's results as plain data, which is also its entry in the JSON report."""
+
+import re
+from dataclasses import replace
+from typing import Any, Final
+
+from .._report.findings import Finding
+from .._report.report import Report
+from .._summaries.matrix import Entry, worst
+
+_MOST_ENTRIES: Final = 500  # a property test can check thousands of objects
+
+
+class Tally:
+    def __init__(self, nodeid: str, serializer: str | None, device: str | None) -> None:
+        self.nodeid, self.serializer, self.device = nodeid, serializer, device
+        self.checks = self.left_out = 0
+        self.results: dict[str, str] = {}
+        self.lists: dict[str, dict[Finding, dict[str, Any]]] = {
+            "findings": {},
+            "expected": {},
+            "notes": {},
+        }
+
+    def add(self, report: Report, is_check: bool = True) -> None:
+        self.checks += is_check
+        self.left_out += sum(report._left_out.values())
+        for name in report._serializers:
+            self.results.setdefault(name, "passed")
+        for finding in report.findings:
+            self._keep("findings", finding, "failed")
+        for finding, reason in report._expected:
+            self._keep("expected", finding, "xfailed", reason=_text(reason))
+        for note in report.notes:
+            self._keep("notes", note, "passed")
+
+    def _keep(self, section: str, finding: Finding, result: str, **extra: str) -> None:
+        self.results[finding.serializer] = worst(self.results[finding.serializer], result)
+        kept = self.lists[section]
+        # Without the exception, which would keep its frames alive.
+        key = replace(finding, _error=None)
+        if key not in kept and len(kept) >= _MOST_ENTRIES:
+            self.left_out += 1
+            return
+        kept[key] = {
+            "serializer": finding.serializer,
+            "kind": finding.kind,
+            "path": _text(finding.path),
+            "message": _text(finding.message),
+            "after_use": finding.after_use,
+            "topic": finding.topic,
+            **extra,
+        }
+
+    def as_data(self) -> Entry | None:
+        if not self.checks:
+            return None
+        findings, expected, notes = (list(kept.values()) for kept in self.lists.values())
+        return Entry(
+            id=self.nodeid,
+            name=self._name(),
+            outcome="passed",  # the reporter knows better, once the test has ended
+            device=self.device,
+            checks=self.checks,
+            results=self.results,
+            findings=findings,
+            expected=expected,
+            notes=notes,
+            left_out=self.left_out,
+        )
+
+    def _name(self) -> str:
+        if not self.serializer:
+            return self.nodeid
+        name = re.escape(self.serializer)
+        return re.sub(
+            rf"\[{name}\](?=$|@)|(?<=\[){name}-|-{name}(?=[-\]])", "", self.nodeid, count=1
+        )
+
+
+def _text(text: str) -> str:
+    """xdist can't send a lone surrogate."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,117 @@
+"""Write a report as text: a first line that stands alone, then each cause once."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Final
+
+from .._text import clip, plural, printable
+from .findings import Finding
+
+_MOST_CHARACTERS: Final = {"findings": 6000, "expected": 1000, "notes": 1000}
+_PATH_WIDTH: Final = 160
+_LINE_WIDTH: Final = 700
+_VERDICTS: Final = {
+    "dump": "cannot be dumped",
+    "load": "cannot be loaded",
+    "crash": "crashes the interpreter",
+    "timeout": "hangs",
+    "mismatch": "comes back different",
+    "mutation": "is changed by the dump",
+    "entangled": "is shared with the original",
+    "use": "fails in use",
+    "refusal": "is not refused cleanly",
+    "xpass": "passes although a failure is expected",
+}
+
+
+def names(serializers: Iterable[str]) -> str:
+    """Join names, with runs such as pickle0, pickle1, pickle2 written as pickle0-2."""
+
+    def run_of(entry: tuple[int, str]) -> object:
+        numbered = re.fullmatch(r"(pickle|dill|cloudpickle)([0-5])", entry[1])
+        return (numbered[1], int(numbered[2]) - entry[0]) if numbered else entry
+
+    runs = [[name for _, name in run] for _, run in groupby(enumerate(serializers), run_of)]
+    return ", ".join(run[0] if len(run) == 1 else f"{run[0]}-{run[-1][-1]}" for run in runs)
+
+
+def render(
+    subject: str,
+    serializers: Sequence[str],
+    findings: Sequence[Finding],
+    expected: Sequence[tuple[Finding, str]],
+    notes: Sequence[Finding],
+    left_out: int,
+) -> str:
+    failed = {finding.serializer for finding in findings}
+    xfailed = {finding.serializer for finding, _ in expected}
+    passed = [name for name in serializers if name not in failed | xfailed]
+    rows = _capped(_rows((f.kind, f, "") for f in findings), "findings", left_out)
+    rows += _capped(_rows(("xfail", f, f" [{reason}]") for f, reason in expected), "expected")
+    rows += _capped(_rows(("note", note, "") for note in notes), "notes")
+    if passed and rows:
+        rows.append(("ok", names(passed), ""))
+
+    total = plural(len(serializers), "serializer")
+    if findings:
+        first = min(findings, key=lambda finding: finding.kind not in ("crash", "timeout"))
+        cause = f"{clip(first.path, _PATH_WIDTH)} {_VERDICTS[first.kind]}"
+        title = f"fails {len(failed)} of {total}: {cause}{' after use' * first.after_use}"
+    else:
+        title = f"passes {f'{len(passed)} of ' if xfailed else ''}{total}"
+    kind_width = max((len(kind) for kind, _, _ in rows), default=0)
+    names_width = min(max((len(who) for _, who, text in rows if text), default=0), 32)
+    lines = [
+        f"{clip(subject, 80)} {title}",
+        *(
+            f"  {kind:{kind_width}}  {who:{names_width}}  {text}".rstrip()
+            for kind, who, text in rows
+        ),
+        *_advice(findings, [name for name in serializers if name in failed], len(serializers)),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _rows(entries: Iterable[tuple[str, Finding, str]]) -> list[tuple[str, str, str]]:
+    causes: dict[tuple[str, str], dict[str, None]] = {}
+    for kind, finding, suffix in entries:
+        path = clip(finding.path, _PATH_WIDTH)
+        # A message that opens with the part's type reads on from the path.
+        text = f"{path}{' ' if finding.message.startswith('(') else ': '}{finding.message}"
+        text = clip(printable(text + suffix), _LINE_WIDTH)
+        text += f" [{finding.topic}]" * bool(finding.topic) + " [after use]" * finding.after_use
+        causes.setdefault((kind, text), {})[finding.serializer] = None
+    return [(kind, names(who), text) for (kind, text), who in causes.items()]
+
+
+def _capped(
+    rows: list[tuple[str, str, str]], section: str, left_out: int = 0
+) -> list[tuple[str, str, str]]:
+    # The first row of each kind and set of serializers goes first, so that none is crowded out.
+    firsts = {row[:2]: row for row in reversed(rows)}
+    room, shown = _MOST_CHARACTERS[section], []
+    for row in sorted(rows, key=lambda row: firsts[row[:2]] is not row)[:25]:
+        room -= len(row[1]) + len(row[2]) + 50
+        if room < 0:
+            break
+        shown.append(row)
+    if hidden := len(rows) - len(shown) + left_out:
+        shown.append(
+            (
+                "...",
+                f"{hidden:,} more {'notes' if section == 'notes' else 'differences'} left out",
+                "",
+            )
+        )
+    return shown
+
+
+def _advice(findings: Sequence[Finding], failed: list[str], total: int) -> list[str]:
+    lines = []
+    if ignorable := list(dict.fromkeys(f._ignorable for f in findings if f._ignorable)):
+        listed = ", ".join(f'"{clip(name, 60)}"' for name in ignorable[:6])
+        lines.append(f"If that private state may differ, pass ignore=[{listed}]")
+    if failed and total > 1:
+        lines.append(f"Rerun one with --roundtrip-serializers={failed[0]}")
+    return lines

@@ -1,0 +1,49 @@
+"""The result of one check."""
+
+from dataclasses import dataclass, field
+
+from .findings import Finding
+from .render import render
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What a check found. `str(report)` reads as the failure would."""
+
+    findings: list[Finding]
+    notes: list[Finding]
+    _subject: str = "obj"
+    _serializers: tuple[str, ...] = ()
+    # Findings that `xfail` covers, each with its reason.
+    _expected: list[tuple[Finding, str]] = field(default_factory=list)
+    # Differences beyond those listed, by serializer.
+    _left_out: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __str__(self) -> str:
+        return render(
+            self._subject,
+            self._serializers,
+            self.findings,
+            self._expected,
+            self.notes,
+            max(self._left_out.values(), default=0),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Report: {str(self).splitlines()[0]}>"
+
+
+class RoundtripError(AssertionError):
+    """An object did not survive. `report` has every finding."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+for _public in (Finding, Report, RoundtripError):
+    _public.__module__ = "pytest_roundtrip"

@@ -1,0 +1,1 @@
+"""The ways to dump and load an object."""

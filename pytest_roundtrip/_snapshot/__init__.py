@@ -1,0 +1,1 @@
+"""Record an object graph as plain data, without running its code."""

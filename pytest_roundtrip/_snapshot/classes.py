@@ -1,0 +1,118 @@
+"""Look at a class, and read its instances' attributes, without running their code."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+)
+from typing import Any, Final
+from weakref import WeakKeyDictionary
+
+from .._text import module_of
+from .parts import Parts
+
+HEAP_TYPE: Final = 1 << 9
+
+# Through `type`, so that a metaclass's own attribute hooks don't run.
+mro: Final[Callable[[type], tuple[type, ...]]] = vars(type)["__mro__"].__get__
+namespace: Final[Callable[[type], Mapping[str, Any]]] = vars(type)["__dict__"].__get__
+flags: Final[Callable[[type], int]] = vars(type)["__flags__"].__get__
+
+
+def package_of(cls: type) -> str:
+    return module_of(cls).partition(".")[0]
+
+
+def is_stdlib(cls: type) -> bool:
+    package = package_of(cls)
+    # Extensions that name no module land in `builtins`, as heap types.
+    if package == "builtins":
+        return not flags(cls) & HEAP_TYPE
+    return package in sys.stdlib_module_names
+
+
+def find(cls: type, name: str) -> tuple[type | None, Any]:
+    """The class that defines `name`, and the definition."""
+    for base in mro(cls):
+        if name in namespace(base):
+            return base, namespace(base)[name]
+    return None, None
+
+
+def is_native(cls: type) -> bool:
+    if not flags(cls) & HEAP_TYPE:
+        return True
+    for member in namespace(cls).values():
+        kind = type(member)
+        if kind is BuiltinFunctionType and member.__self__ is cls:
+            return True
+        if kind in (MethodDescriptorType, WrapperDescriptorType) and member.__objclass__ is cls:
+            return True
+    return False
+
+
+def has_python_repr(cls: type) -> bool:
+    return type(find(cls, "__repr__")[1]) is FunctionType
+
+
+def is_importable(obj: object, module: object, qualname: str) -> bool:
+    """Whether every serializer would store just the name."""
+    if not isinstance(module, str) or module == "__main__":
+        return False
+    found: Any = sys.modules.get(module)
+    for name in qualname.split("."):
+        try:
+            found = getattr(found, name)
+        except Exception:
+            return False
+    return found is obj or getattr(found, "__func__", None) is obj
+
+
+def attribute_reader(cls: type) -> Callable[[Any], Parts]:
+    """Make the function that copies an instance's `__dict__` and slots."""
+    storage = [namespace(base).get("__dict__") for base in mro(cls)]
+    real = [d for d in storage if type(d) in (GetSetDescriptorType, MemberDescriptorType)]
+    get_dict = real[0].__get__ if real else None  # type: ignore[union-attr]
+    slots = [
+        (name, member.__get__)
+        for base in reversed(mro(cls))
+        if "__slots__" in namespace(base)
+        for name, member in namespace(base).items()
+        if type(member) is MemberDescriptorType
+    ]
+
+    def read(obj: object) -> Parts:
+        found: Parts = {}
+        if get_dict is not None and (stored := get_dict(obj)) is not obj:
+            found.update(dict.items(stored) if type(stored) is not dict else stored)
+        for name, get in slots:
+            with suppress(AttributeError):
+                found[name] = get(obj)
+        return found
+
+    return read
+
+
+_slotless: Final[WeakKeyDictionary[type, bool]] = WeakKeyDictionary()
+
+
+def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
+    """An instance's `__dict__` and slots, for adapters."""
+    cls = type(obj)
+    if cls not in _slotless:
+        _slotless[cls] = type(find(cls, "__dict__")[1]) is GetSetDescriptorType and not any(
+            namespace(base).get("__slots__") for base in mro(cls)
+        )
+    plain = _slotless[cls]
+    found: Parts = (
+        dict(object.__getattribute__(obj, "__dict__")) if plain else attribute_reader(cls)(obj)
+    )
+    for name in without:
+        found.pop(name, None)
+    return found

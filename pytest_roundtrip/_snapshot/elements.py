@@ -1,0 +1,114 @@
+"""The values of an array or a tensor."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Final, NamedTuple
+
+from xxhash import xxh3_128_digest
+
+# Up to this many bytes are kept whole; more are kept as a digest and read again if needed.
+_KEPT_BYTES: Final = 16384
+
+
+class Tolerance(NamedTuple):
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+EXACT: Final = Tolerance()
+
+
+class Unequal(NamedTuple):
+    elements: int
+    first: tuple[int, ...]
+    before: object
+    after: object
+
+
+class Elements:
+    """Values as bytes in row-major order. A library's subclass compares them one by one."""
+
+    __slots__ = ("device", "digest", "dtype", "kept", "memory", "read", "shape", "stored")
+
+    is_tensor: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        dtype: Any,
+        shape: tuple[int, ...],
+        stored: tuple[int, ...],
+        read: Callable[[], Any],
+        memory: Hashable = None,
+        device: str | None = None,
+    ) -> None:
+        """`stored` is the shape of what `read` returns: 1 along each expanded dimension.
+
+        `memory` names the allocation, which `read` must keep alive.
+        """
+        self.dtype, self.shape, self.stored = dtype, shape, stored
+        self.memory, self.device = memory, device
+        self.read: Callable[[], Any] | None = read
+        contents = read()
+        small = len(contents) <= _KEPT_BYTES
+        self.kept = bytes(contents) if small else None
+        self.digest = None if small else xxh3_128_digest(contents)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Elements)
+            and self.digest == other.digest
+            and (self.digest is not None or self.kept == other.kept)
+            and self.stored == other.stored
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.digest or self.kept)
+
+    def detach(self, keep_contents: bool) -> None:
+        """Let go of the live array, so that this can go to another process."""
+        if keep_contents and (contents := self._contents()) is not None:
+            self.kept = bytes(contents)
+        self.read = self.memory = None
+
+    def _contents(self) -> Any:
+        if self.kept is not None or self.read is None:
+            return self.kept
+        contents = self.read()
+        return contents if xxh3_128_digest(contents) == self.digest else None
+
+    def difference(self, other: "Elements", tolerance: Tolerance) -> str | None:
+        if self.dtype != other.dtype or self.shape != other.shape:
+            return None  # each is a difference of its own
+        mine, theirs = self._contents(), other._contents()
+        aligned = len(self.stored) == len(other.stored) and all(
+            a == b or 1 in (a, b) for a, b in zip(self.stored, other.stored, strict=True)
+        )
+        if mine is None or theirs is None or not aligned:
+            return "the contents differ"
+        unequal = self.compare(mine, other, theirs, tolerance)
+        if unequal is None:
+            return None
+        total = math.prod(self.shape)
+        repeats = total // math.prod(map(max, self.stored, other.stored))
+        return (
+            f"{unequal.elements * repeats:,} of {total:,} elements differ, first at index "
+            f"{list(unequal.first)}: {unequal.before!r} became {unequal.after!r}"
+        )
+
+    def compare(
+        self, mine: Any, other: "Elements", theirs: Any, tolerance: Tolerance
+    ) -> Unequal | None:
+        """Compare two buffers bit for bit, except that NaN equals NaN."""
+        raise NotImplementedError
+
+
+def stored_view(
+    shape: tuple[int, ...], strides: tuple[int, ...], unit: int = 1
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and strides that cover a view's memory without repeating much of it."""
+    shape = tuple(min(n, 1) if step == 0 else n for n, step in zip(shape, strides, strict=True))
+    if math.prod(shape) > 1 << 24 and min(strides) >= 0:
+        span = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) // unit
+        if math.prod(shape) > 8 * span:  # sliding windows
+            return (span,), (unit,)
+    return shape, strides

@@ -1,0 +1,128 @@
+"""Decide, once for each class, how its instances are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from .. import _libraries
+from .._errors import AdapterError
+from .._text import module_of, type_name
+from . import classes, native, registry, stdlib, traits
+from .model import Form, Kind
+from .parts import CLASS, Adapter, Parts
+
+Read = Callable[[Any], Parts]
+
+
+@dataclass(frozen=True)
+class Layout:
+    form: Form
+    read: Read
+    hooks: traits.Hooks
+    adapter: Adapter | None
+    # Reading calls native code that nobody has vetted; this reads all the rest.
+    read_cautiously: Read | None
+
+
+class Layouts:
+    """Lives for one check, since tests patch classes between checks."""
+
+    def __init__(self, user_adapters: dict[str, registry.UserParts] | None = None) -> None:
+        # By name, because a copy's class may have been rebuilt by value or in another process.
+        self.user_adapters = user_adapters or {}
+        self._known: dict[int, tuple[type, Layout]] = {}
+
+    def of(self, cls: type) -> Layout:
+        if id(cls) not in self._known:
+            self._known[id(cls)] = cls, self._build(cls)
+        return self._known[id(cls)][1]
+
+    def _adapters(self, cls: type) -> list[tuple[Adapter, bool]]:
+        """Those that apply, nearest class first, and whether each is a user's."""
+        found = []
+        for base in classes.mro(cls)[:-1]:
+            name = type_name(base)
+            if parts := registry.registered_for(base) or self.user_adapters.get(name):
+                self.user_adapters[name] = parts
+                found.append((registry.checked(name, parts), True))
+            elif known := _library_adapters(classes.package_of(base)).get(name):
+                found.append((known if isinstance(known, Adapter) else known(cls), False))
+        return found
+
+    def _build(self, cls: type) -> Layout:
+        bases = classes.mro(cls)[:-1]
+        contents = next(filter(None, (stdlib.CONTENTS.get(type_name(b)) for b in bases)), None)
+        adapters = self._adapters(cls)
+        adapter, is_users = adapters[0] if adapters else (None, False)
+        cautious = None
+        if adapter is None:
+            read, cautious = _general_readers(cls, contents)
+        elif is_users:
+            read = _joined(adapter.parts, contents)
+        else:
+            read = _with_fallback(cls, [found for found, _ in adapters], contents)
+
+        name = adapter.type_name if adapter and adapter.type_name else type_name(cls)
+        by_value = name == type_name(cls) and _is_pickled_by_value(cls)
+        if by_value:
+            # The class is then compared by its definition, of which the bare name is a part.
+            name, read = cls.__name__, _joined(read, lambda _: {CLASS: cls})
+        form = Form(
+            Kind.RECORD,
+            name,
+            mutable=adapter.mutable if adapter and not is_users else not traits.is_value(cls),
+            owned=adapter is None or adapter.owned,
+            labels=adapter.labels if adapter else {},
+            cached=traits.cached_names(cls),
+            has_own_eq=traits.has_own_eq(cls),
+            by_value=by_value,
+        )
+        return Layout(form, read, traits.hooks_of(cls), adapter, cautious)
+
+
+def _library_adapters(package: str) -> dict[str, Any]:
+    return _loaded_adapters(package, _libraries.is_imported(package))
+
+
+@cache
+def _loaded_adapters(package: str, is_imported: bool) -> dict[str, Any]:
+    found: dict[str, Any] = dict(stdlib.ADAPTERS)
+    for module in _libraries.adapter_modules(package) if is_imported else ():
+        found |= module.ADAPTERS
+    return found
+
+
+def _is_pickled_by_value(cls: type) -> bool:
+    return not (
+        classes.is_importable(cls, module_of(cls), cls.__qualname__) or classes.is_native(cls)
+    )
+
+
+def _joined(first: Read, second: Read | None) -> Read:
+    return first if second is None else lambda obj: first(obj) | second(obj)
+
+
+def _general_readers(cls: type, contents: Read | None) -> tuple[Read, Read | None]:
+    read = _joined(classes.attribute_reader(cls), contents)
+    natives = [base for base in classes.mro(cls)[:-1] if classes.is_native(base)]
+    if contents is not None or not natives:
+        return read, None
+    vetted = all(map(traits.is_vetted, natives))
+    return _joined(read, native.state_reader(natives)), None if vetted else read
+
+
+def _with_fallback(cls: type, adapters: list[Adapter], contents: Read | None) -> Read:
+    """Another release of a library may have other private names; a base's adapter then serves."""
+
+    def read(obj: object) -> Parts:
+        for adapter in adapters:
+            try:
+                return adapter.parts(obj)
+            except AdapterError:
+                raise
+            except Exception:
+                continue
+        return _general_readers(cls, contents)[0](obj)
+
+    return read

@@ -1,0 +1,143 @@
+"""The state of standard types whose attributes alone would mislead."""
+
+import functools
+import weakref
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Final
+
+from .classes import attribute_reader, attributes, find
+from .definitions import code_parts
+from .parts import ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
+
+VALUE: Final = fact("value")
+
+
+def _tuple(obj: tuple[object, ...]) -> Parts:
+    items = tuple(tuple.__iter__(obj))
+    fields = find(type(obj), "_fields")[1]
+    if type(fields) is tuple and len(fields) == len(items):
+        return dict(zip(map(Label, fields), items, strict=True))
+    return {ITEMS: items}
+
+
+def _ordered_dict(obj: OrderedDict[object, object]) -> Parts:
+    return {ITEMS: Pairs(OrderedDict.keys(obj), OrderedDict.values(obj))}
+
+
+def _dict(obj: dict[object, object]) -> Parts:
+    return {ITEMS: Pairs(dict.keys(obj), dict.values(obj))}
+
+
+def _fields(base: type, *names: str) -> Callable[[Any], Parts]:
+    return lambda obj: {Label(name): vars(base)[name].__get__(obj) for name in names}
+
+
+def _exception(error: BaseException) -> Parts:
+    parts = _fields(BaseException, "args")(error)
+    for name in ("__traceback__", "__cause__", "__context__"):
+        linked = vars(BaseException)[name].__get__(error)
+        parts[Label(name, "metadata")] = None if linked is None else Text(type(linked).__name__)
+    return parts
+
+
+def _with(*readers: Callable[[Any], Parts]) -> Callable[[Any], Parts]:
+    return lambda obj: {name: part for read in readers for name, part in read(obj).items()}
+
+
+def _scalar(base: Any) -> Callable[[Any], Parts]:
+    return lambda obj: {VALUE: base.__getnewargs__(obj)[0]}
+
+
+# What a built-in base holds. It is compared besides a subclass's attributes or adapter.
+CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
+    **{base.__name__: _scalar(base) for base in (int, float, str, bytes)},
+    "complex": _fields(complex, "real", "imag"),
+    "bytearray": lambda obj: {VALUE: bytes(memoryview(obj))},
+    "tuple": _tuple,
+    "list": lambda obj: {ITEMS: list.copy(obj)},
+    "set": lambda obj: {ITEMS: Members(set.__iter__(obj))},
+    "frozenset": lambda obj: {ITEMS: Members(frozenset.__iter__(obj))},
+    "dict": _dict,
+    "collections.OrderedDict": _ordered_dict,
+    "collections.defaultdict": _with(_dict, _fields(defaultdict, "default_factory")),
+    "collections.deque": _with(
+        lambda obj: {ITEMS: list(deque.__iter__(obj))}, _fields(deque, "maxlen")
+    ),
+    "functools.partial": _fields(functools.partial, "func", "args", "keywords"),
+    "BaseException": _exception,
+    "OSError": _with(_exception, _fields(OSError, "errno", "strerror", "filename", "filename2")),
+    "ImportError": _with(_exception, _fields(ImportError, "name", "path")),
+    "StopIteration": _with(_exception, _fields(StopIteration, "value")),
+    "SystemExit": _with(_exception, _fields(SystemExit, "code")),
+}
+
+
+def _path(path: Any) -> Parts:
+    # Its slots are caches that fill in as it is used; a subclass's own attributes count.
+    own = {name: part for name, part in attributes(path).items() if name[0] != "_"}
+    return {VALUE: Text(path.__fspath__())} | own
+
+
+def _enum(member: Any) -> Parts:
+    state = attribute_reader(type(member))(member)
+    return {fact("name"): state.get("_name_"), VALUE: state.get("_value_")}
+
+
+def _builtin(function: Any) -> Parts:
+    return {fact("name"): Text(function.__qualname__), Label("__self__"): function.__self__}
+
+
+def _weak_set(members: Any) -> Parts:
+    return {ITEMS: Members(members)}
+
+
+def _weak_mapping(mapping: Any) -> Parts:
+    items = list(mapping.items())
+    return {ITEMS: Pairs((key for key, _ in items), (value for _, value in items))}
+
+
+def _value(parts: Callable[[Any], Parts], owned: bool = True) -> Adapter:
+    return Adapter(parts, mutable=False, owned=owned, complete=True)
+
+
+def _named(name: Callable[[Any], object]) -> Adapter:
+    return _value(lambda obj: {fact("name"): Text(name(obj))}, owned=False)
+
+
+_OPAQUE: Final = _value(lambda _: {}, owned=False)
+
+ADAPTERS: Final[dict[str, Adapter]] = {
+    "module": _named(lambda module: vars(module).get("__name__")),
+    "logging.Logger": _named(lambda logger: logger.name),
+    "enum.Enum": _value(_enum, owned=False),
+    "code": _value(code_parts, owned=False),
+    "method": _value(_fields(MethodType, "__self__", "__func__")),
+    "builtin_function_or_method": _value(_builtin),
+    "classmethod": _value(_fields(classmethod, "__func__")),
+    "staticmethod": _value(_fields(staticmethod, "__func__")),
+    "property": _value(_fields(property, "fget", "fset", "fdel")),
+    "functools.cached_property": _value(lambda cached: {Label("func"): cached.func}),
+    "functools._lru_cache_wrapper": _value(lambda f: {Label("__wrapped__"): f.__wrapped__}, False),
+    "mappingproxy": _value(lambda view: {ITEMS: Pairs(view.keys(), view.values())}),
+    "memoryview": _value(lambda view: {VALUE: view.tobytes(), Label("shape"): view.shape}),
+    "re.Pattern": _value(
+        lambda regex: {Label("pattern"): regex.pattern, Label("flags"): regex.flags}
+    ),
+    "pathlib.PurePath": _value(_path),
+    "pathlib._local.PurePath": _value(_path),
+    "weakref.ReferenceType": _value(
+        lambda ref: {fact("referent"): weakref.ref.__call__(ref)}, False
+    ),
+    "_weakrefset.WeakSet": Adapter(_weak_set, owned=False, complete=True),
+    "weakref.WeakKeyDictionary": Adapter(_weak_mapping, owned=False, complete=True),
+    "weakref.WeakValueDictionary": Adapter(_weak_mapping, owned=False, complete=True),
+    **dict.fromkeys(("typing._Final", "typing.TypeVar", "types.GenericAlias"), _named(repr)),
+    **dict.fromkeys(("frame", "traceback", "generator", "coroutine", "async_generator"), _OPAQUE),
+    **dict.fromkeys(("weakref.ProxyType", "weakref.CallableProxyType"), _OPAQUE),
+}
+# Python 3.10 names these types differently.
+ADAPTERS.update(
+    weakref=ADAPTERS["weakref.ReferenceType"], weakproxy=_OPAQUE, weakcallableproxy=_OPAQUE
+)

@@ -1,0 +1,90 @@
+"""What a class's definition says about its instances: hooks, caches and mutability."""
+
+import copyreg
+from types import FunctionType
+from typing import Final, NamedTuple
+
+from .._libraries import VETTED
+from .._text import type_name
+from .classes import find, is_native, is_stdlib, mro, namespace, package_of
+
+DUMP_HOOKS: Final = frozenset(
+    {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
+    | {"__deepcopy__"}
+)
+# Everything of a class's own that a dump or a load can run.
+_HOOKS: Final = DUMP_HOOKS | {
+    *("__setstate__", "__new__", "__del__", "__getattr__", "__getattribute__"),
+    *("__torch_function__", "__torch_dispatch__"),
+}
+_CONTAINER_HOOKS: Final = _HOOKS | {
+    *("__init__", "__iter__", "__setitem__", "append", "extend", "items"),
+}
+_REBUILT_BY_CALLS: Final = frozenset({"list", "dict", "set", "collections.deque", "BaseException"})
+
+# Classes whose hooks are known to leave the original alone.
+_HARMLESS: Final = frozenset(
+    {"torch.Tensor", "torch.nn.parameter.Parameter", "torch.nn.modules.module.Module"}
+)
+_HARMLESS_HOOKS: Final = frozenset({"__setstate__", "__new__"})
+
+
+class Hooks(NamedTuple):
+    may_change_original: bool
+    may_crash: bool
+
+
+def is_vetted(cls: type) -> bool:
+    if package_of(type(cls)).startswith("pybind11"):
+        return False
+    package = package_of(cls)
+    return package in VETTED or (is_stdlib(cls) and package not in ("ctypes", "_ctypes"))
+
+
+def hooks_of(cls: type) -> Hooks:
+    bases = mro(cls)[:-1]
+    names = [type_name(base) for base in bases]
+    wanted = _HOOKS if _REBUILT_BY_CALLS.isdisjoint(names) else _CONTAINER_HOOKS
+    changes = False
+    crashes = not is_vetted(cls) and any(c is cls for c in copyreg.dispatch_table)
+    for base, name in zip(bases, names, strict=True):
+        defined = namespace(base).keys() & wanted
+        if not is_vetted(base):
+            crashes = crashes or bool(defined) or is_native(base)
+        elif defined - _HARMLESS_HOOKS and name not in _HARMLESS:
+            changes = changes or not (is_stdlib(base) or is_native(base))
+    return Hooks(changes or crashes, crashes)
+
+
+def cached_names(cls: type) -> frozenset[str]:
+    """Attributes that a `cached_property`, or a library's own version of it, fills in."""
+    return frozenset(
+        name
+        for base in mro(cls)[:-1]
+        for name, member in namespace(base).items()
+        if type(member) is not FunctionType and _is_cached_property(type(member))
+    )
+
+
+def _is_cached_property(kind: type) -> bool:
+    name = kind.__name__.lower()
+    return ("cache" in name or "lazy" in name) and hasattr(kind, "__get__") and "lru" not in name
+
+
+def has_own_eq(cls: type) -> bool:
+    owner, method = find(cls, "__eq__")
+    # A container's inherited `==` sees only its items.
+    return type(method) is FunctionType and package_of(owner or cls) != "collections"
+
+
+def is_value(cls: type) -> bool:
+    """Whether instances are immutable, so that nobody can tell if they are shared."""
+    owner, method = find(cls, "__hash__")
+    if owner is None or owner is object or method is None:
+        return False
+    return (
+        is_stdlib(cls)
+        or is_native(owner)
+        or "__slots__" in namespace(cls)
+        or find(cls, "__setattr__")[0] is not object
+    )

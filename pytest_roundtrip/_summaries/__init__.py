@@ -1,0 +1,1 @@
+"""Reports on a whole run: one file for each format."""

@@ -1,0 +1,56 @@
+"""The matrix as Markdown, appended to a GitHub Actions job summary."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Final
+
+from .._text import clip, printable
+from . import matrix
+from .matrix import Entry
+
+# GitHub drops a step's whole summary if it passes 1 MiB.
+_LIMIT: Final = 1 << 20
+_RESERVE: Final = 4096  # for the closing line, and for whatever the step appends later
+_CELLS: Final = {"passed": "ok", "failed": "**FAIL**", "xfailed": "xfail", None: ""}
+
+
+def append(path: str, entries: Sequence[Entry]) -> None:
+    with Path(path).open("ab") as file:
+        file.write(_markdown(entries, room=_LIMIT - _RESERVE - file.tell()).encode())
+
+
+def _markdown(entries: Sequence[Entry], room: int) -> str:
+    lines = ["", "### pytest-roundtrip", "", *(f"{line}\n" for line in matrix.totals(entries))]
+    # Failures go first, so that they are the last to be cut.
+    shown = sorted(
+        (row for row in matrix.rows(entries) if row.result != "passed"),
+        key=lambda row: row.result != "failed",
+    )
+    if serializers := matrix.columns(shown):
+        lines += [_row("test", *map(_text, serializers)), _row("---", *[":-:"] * len(serializers))]
+    room -= len("\n".join(lines).encode())
+    if room < 0:
+        return ""
+    for position, row in enumerate(shown):
+        line = _row(_text(row.name), *(_CELLS[row.results.get(name)] for name in serializers))
+        room -= len(line.encode()) + 1
+        if room < 0:
+            lines += [
+                "",
+                f"{len(shown) - position:,} more tests are left out, to fit the size limit.",
+            ]
+            break
+        lines.append(line)
+    return "\n".join(lines) + "\n"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _text(text: str) -> str:
+    """Character references are shown as they are, by Markdown and by HTML."""
+    # An underscore within a word, and a colon between words, mean nothing, and ids have many.
+    active = r"[&<>|\\`*\[\]~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<![\w:]):|(?<=www)\."
+    return re.sub(active, lambda found: f"&#{ord(found[0])};", clip(printable(text), 300))

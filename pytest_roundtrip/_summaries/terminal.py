@@ -1,0 +1,83 @@
+"""The summary at the end of a run: at most 80 columns, and no need for colour."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+from .._report.render import names
+from .._text import clip, printable
+from . import matrix
+from .matrix import Entry, Row
+
+_WIDTH: Final = 80
+_LEAST_NAME_WIDTH: Final = 30
+_MOST_NOTES: Final = 10
+_MARKS: Final = {"passed": ".", "failed": "F", "xfailed": "x", None: ""}
+_SHORT: Final = {"pickle": "p", "dill": "dill", "cloudpickle": "cp"}
+
+
+def lines(entries: Sequence[Entry], verbose: bool) -> Iterator[str]:
+    shown = [row for row in matrix.rows(entries) if verbose or row.result != "passed"]
+    for block in _blocks(matrix.columns(shown)):
+        yield from _table([row for row in shown if row.results.keys() & block], block)
+    if shown:
+        yield ". passed  F failed  x expected failure  p0-p5 pickle protocols  cp cloudpickle"
+    if verbose:
+        for row in shown:
+            yield from _notes(row)
+    for line in matrix.totals(entries):
+        yield from textwrap.wrap(line, _WIDTH)
+
+
+def _heading(serializer: str) -> str:
+    known = re.fullmatch(r"(pickle|dill|cloudpickle)(\d?)", serializer)
+    return _SHORT[known[1]] + known[2] if known else _fit(serializer, 20)
+
+
+def _blocks(serializers: list[str]) -> Iterator[list[str]]:
+    """More serializers than fit side by side go into further tables."""
+    block: list[str] = []
+    for name in serializers:
+        if sum(len(_heading(other)) + 1 for other in (*block, name)) > _WIDTH - _LEAST_NAME_WIDTH:
+            yield block
+            block = []
+        block.append(name)
+    if block:
+        yield block
+
+
+def _table(rows: list[Row], serializers: list[str]) -> Iterator[str]:
+    headings = list(map(_heading, serializers))
+    labels = [_fit(row.name, _WIDTH - len(" ".join(headings)) - 2) for row in rows]
+    width = max(map(len, labels))
+    yield f"{'':{width}}  {' '.join(headings)}"
+    for label, row in zip(labels, rows, strict=True):
+        marks = (_MARKS[row.results.get(name)] for name in serializers)
+        cells = (mark.ljust(len(heading)) for mark, heading in zip(marks, headings, strict=True))
+        yield f"{label:{width}}  {' '.join(cells)}".rstrip()
+
+
+def _notes(row: Row) -> Iterator[str]:
+    causes: dict[str, list[str]] = {}
+    for note in row.notes:
+        text = f"{note['topic']}: {note['path']}: {note['message']}"
+        causes.setdefault(text, []).append(note["serializer"])
+    if causes:
+        yield _fit(f"notes of {row.name}", _WIDTH)
+    for text in sorted(causes)[:_MOST_NOTES]:
+        line = _fit(f"{text} ({names(matrix.in_order(causes[text]))})", 4 * _WIDTH)
+        # No line may open with the user's text, which could be a workflow command.
+        yield from textwrap.wrap(line, _WIDTH, initial_indent="  - ", subsequent_indent="  | ")
+    if len(causes) > _MOST_NOTES:
+        yield f"  - and {len(causes) - _MOST_NOTES:,} more"
+
+
+def _fit(text: str, width: int) -> str:
+    # A wide or combining character would push the columns out of line.
+    narrow = "".join(
+        ascii(c)[1:-1] if unicodedata.east_asian_width(c) in "WF" or unicodedata.combining(c) else c
+        for c in printable(text)
+    )
+    return clip(re.sub(r"^\s*:", r"\\x3a", narrow), width)

@@ -1,0 +1,1 @@
+"""Use an object: automatically, and with the test's own function."""

@@ -1,0 +1,65 @@
+"""The automatic uses: print the object, and whatever its parts' adapters ask for."""
+
+import re
+from typing import Final, NamedTuple
+
+from .._attempt import attempt, without_machinery
+from .._compare.places import place_of
+from .._snapshot.classes import has_python_repr
+from .._snapshot.model import Snapshot
+from .._snapshot.parts import PRINT, Probe
+from .._text import describe_error
+
+_FEW_REVISITS: Final = 8
+_SPARE_STEPS: Final = 50_000
+
+
+class Probed(NamedTuple):
+    """A probe that raised, or whose result is compared."""
+
+    path: str
+    probe: Probe
+    text: str
+    raised: bool
+    error: BaseException | None = None
+
+
+def prints_root(snapshot: Snapshot) -> bool:
+    if snapshot.unsafe_to_read or not snapshot.objects:
+        return False
+    return has_python_repr(type(snapshot.objects[0])) and _is_printable(snapshot)
+
+
+def planned(snapshot: Snapshot) -> list[tuple[int, Probe]]:
+    probes = [] if snapshot.unsafe_to_read else snapshot.probes
+    printed = any(node == 0 and probe.action == PRINT.action for node, probe in probes[:1])
+    return [(0, PRINT), *probes] if not printed and prints_root(snapshot) else probes
+
+
+def run(snapshot: Snapshot) -> list[Probed]:
+    found = []
+    for node, probe in planned(snapshot):
+        result, error = attempt(probe.run, snapshot.objects[node])
+        if error is not None:
+            path, text = place_of(snapshot, node).path, describe_error(error)
+            found.append(Probed(path, probe, text, True, without_machinery(error)))
+        elif probe.compared:
+            text = re.sub(r"0x[0-9a-f]+", "0x", result)
+            found.append(Probed(place_of(snapshot, node).path, probe, text, False))
+    return found
+
+
+def _is_printable(snapshot: Snapshot) -> bool:
+    """`repr` repeats a shared part at each place, so on some graphs it would never end."""
+    if snapshot.revisits <= _FEW_REVISITS:
+        return True
+    steps = _SPARE_STEPS + 10 * len(snapshot.forms)
+    open_nodes = {0: snapshot.child_nodes(0)}  # a stack; `repr` stops at a cycle
+    while open_nodes and steps:
+        steps -= 1
+        node, children = open_nodes.popitem()
+        if (child := next(children, None)) is not None:
+            open_nodes[node] = children
+            if child not in open_nodes and snapshot.forms[child].owned:
+                open_nodes[child] = snapshot.child_nodes(child)
+    return not open_nodes

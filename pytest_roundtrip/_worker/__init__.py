@@ -1,0 +1,1 @@
+"""The other interpreter, for `new_process`."""
