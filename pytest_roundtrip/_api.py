@@ -94,8 +94,9 @@ def _run(
         context.skip(error)
     except OptionError as error:
         raise error.with_traceback(None) from None  # the mistake is in the call, not in here
+    subject = type(obj).__name__  # a use can change it
     outcomes, copy, devices = check(obj, options, wants_copy=raising)
-    report, met = build_report(type(obj).__name__, outcomes, options)
+    report, met = build_report(subject, outcomes, options)
     # A report can't be added to later, so the expectations in its own call are settled now.
     if not ((raising or not given.get("xfail")) and context.defer(met)):
         report.findings.extend(expected.unmet() for expected in met if not met[expected])

@@ -10,6 +10,8 @@ from typing import Final
 _ADAPTERS: Final = {
     "numpy": ("numpy_arrays",),
     "pandas": ("pandas_frames",),
+    "scipy": ("scipy_objects",),
+    "tensordict": ("tensordicts",),
     "thunder": ("thunder_traces",),
     "torch": (
         "torch_tensors",
@@ -17,6 +19,7 @@ _ADAPTERS: Final = {
         "torch_modules",
         "torch_compiled",
         "torch_optim",
+        "torch_distributions",
         "torch_fx",
         "torch_script",
     ),

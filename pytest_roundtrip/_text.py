@@ -36,7 +36,7 @@ def module_of(cls: type) -> str:
 
 def type_name(cls: type) -> str:
     module, name = module_of(cls), str(vars(type)["__qualname__"].__get__(cls))
-    return name if module == "builtins" else f"{module}.{name}"
+    return name if module == "builtins" or name.startswith(f"{module}.") else f"{module}.{name}"
 
 
 def short_name(qualified: str) -> str:

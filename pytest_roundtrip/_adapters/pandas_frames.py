@@ -87,5 +87,8 @@ ADAPTERS = {
     type_name(pd.Index): _value(_index),
     type_name(pd.api.extensions.ExtensionArray): _value(_extension_array),
     type_name(pd.api.extensions.ExtensionDtype): _value(_extension_dtype),
-    type_name(pd.offsets.BaseOffset): _value(lambda offset: {fact("name"): Text(repr(offset))}),
+    **{
+        type_name(cls): _value(lambda obj: {fact("name"): Text(repr(obj))})
+        for cls in (pd.offsets.BaseOffset, pd.Period)
+    },
 }

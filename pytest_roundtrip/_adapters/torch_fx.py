@@ -1,4 +1,4 @@
-"""fx graphs and `GraphModule`s: by nodes, targets, arguments and generated code."""
+"""fx graphs, `GraphModule`s and exported programs: by their nodes and generated code."""
 
 import ast
 from typing import Any, Final
@@ -6,7 +6,7 @@ from typing import Any, Final
 import torch
 
 from .._snapshot.classes import attributes
-from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
+from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Record, Text, fact
 from .._text import type_name
 from .torch_modules import LABELS, module_parts
 
@@ -42,25 +42,23 @@ def _operands(arguments: Any, positions: dict[Any, int]) -> Any:
     return arguments
 
 
-class Node:
-    """A node as it stands in its graph."""
-
-    def __init__(self, node: Any, positions: dict[Any, int]) -> None:
-        self.parts: Parts = {
-            Label("op"): node.op,
-            Label("target"): node.target,
-            Label("args"): _operands(node.args, positions),
-            Label("kwargs"): _operands(node.kwargs, positions),
-            Label("name", "metadata"): node.name,
-            Label("type", "metadata"): None if node.type is None else Text(node.type),
-            Label("meta", "metadata"): _summary(node.meta),
-        }
+def _in_graph(node: Any, positions: dict[Any, int]) -> Record:
+    parts: Parts = {
+        Label("op"): node.op,
+        Label("target"): node.target,
+        Label("args"): _operands(node.args, positions),
+        Label("kwargs"): _operands(node.kwargs, positions),
+        Label("name", "metadata"): node.name,
+        Label("type", "metadata"): None if node.type is None else Text(node.type),
+        Label("meta", "metadata"): _summary(node.meta),
+    }
+    return Record("torch.fx.node.Node", parts)
 
 
 def _graph(graph: Any) -> Parts:
     positions = {node: position for position, node in enumerate(graph.nodes)}
     return {
-        Label("nodes"): [Node(node, positions) for node in positions],
+        Label("nodes"): [_in_graph(node, positions) for node in positions],
         fact("code generator", "metadata"): Text(type(graph._codegen).__name__),
     }
 
@@ -90,6 +88,11 @@ def _graph_module(module: Any) -> Parts:
     }
 
 
+def _exported(program: Any) -> Parts:
+    """Each of its attributes is read through a property of the same name."""
+    return {Label(name.removeprefix("_")): part for name, part in attributes(program).items()}
+
+
 def _for_class(cls: type) -> Adapter:
     # Each instance has a class of its own, below the one that it was made from.
     made_from = next(base for base in cls.__mro__ if "GraphModuleImpl" not in base.__qualname__)
@@ -100,7 +103,5 @@ ADAPTERS = {
     "torch.fx.graph_module.GraphModule": _for_class,
     "torch.fx.graph.Graph": Adapter(_graph, probe=PRINT_TRACE),
     "torch.fx.node.Node": Adapter(_node),
-    type_name(Node): Adapter(
-        lambda node: node.parts, type_name="torch.fx.node.Node", complete=True
-    ),
+    "torch.export.exported_program.ExportedProgram": Adapter(_exported, probe=PRINT_TRACE),
 }

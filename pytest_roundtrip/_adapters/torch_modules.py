@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from .._snapshot.classes import attributes
-from .._snapshot.parts import Adapter, Label, Parts, Style, Text
+from .._snapshot.parts import Adapter, Label, Parts, Style, Text, fact
 
 LABELS: Final = {
     name: Label(name, style=Style.MEMBERS) for name in ("_parameters", "_buffers", "_modules")
@@ -27,7 +27,7 @@ _HOOK_FLAGS: Final = (
 )
 _PERSISTENCE: Final = Label("persistence", style=Style.ASPECTS)
 _PERSISTENT, _TRANSIENT = Text("a persistent buffer"), Text("a non-persistent buffer")
-_NO_REGISTRY: Final = Text("<no such attribute>")
+_REGISTRIES, _COMPLETE = fact("hook registries"), Text("complete")
 
 
 def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
@@ -36,14 +36,17 @@ def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
     for name, hooks in _HOOK_FLAGS:
         if marked := parts.pop(name, None):
             parts[Label(name)] = [key in marked for key in parts[hooks]]
+    parts[_REGISTRIES] = _COMPLETE
     for name, label in _HOOKS:
-        if hooks := parts.pop(name, _NO_REGISTRY):
-            parts[label] = hooks if hooks is _NO_REGISTRY else list(hooks.values())
+        if hooks := parts.pop(name, None):
+            parts[label] = list(hooks.values())
+        elif hooks is None:
+            parts[_REGISTRIES] = Text(f"without {name}")
     transient = parts.pop("_non_persistent_buffers_set", ())
     if buffers := parts.get("_buffers"):
         parts[_PERSISTENCE] = {n: _TRANSIENT if n in transient else _PERSISTENT for n in buffers}
     if parts.pop("_compiled_call_impl", None) is not None:
-        parts[Label("Module.compile()", "metadata", Style.FACT)] = Text("in effect")
+        parts[fact("Module.compile()", "metadata")] = Text("in effect")
     return parts
 
 
@@ -53,7 +56,7 @@ def _wrapped_hook(wrapper: Any) -> Parts:
         Label(name): state.pop(name, None) for name in ("hook", "with_module", "module")
     }
     # The rest is copied from the hook, to make the wrapper look like it.
-    return parts | {Label(name, "metadata"): Text("set") for name in state}
+    return parts | {fact("the hook's name and docstring", "metadata"): bool(state)}
 
 
 def _handle(handle: Any) -> Parts:

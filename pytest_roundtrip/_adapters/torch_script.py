@@ -1,5 +1,7 @@
-"""TorchScript: by code and state."""
+"""TorchScript: by code and state. The Python objects around them are only wrappers."""
 
+import re
+from types import MethodType
 from typing import Any, Final
 
 import torch
@@ -7,11 +9,13 @@ import torch
 from .._snapshot.classes import attributes
 from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
 from .torch_modules import LABELS, module_parts
+from .torch_tensors import without_class
 
-_WRAPPING: Final = (
-    *("_c", "_concrete_type", "_initializing", "_actual_script_module", "_name", "training"),
-    *LABELS,
-)
+_WRAPPING: Final = ("_c", "_concrete_type", "_initializing", "training", *LABELS)
+
+
+def _member(value: object) -> object:
+    return without_class(value) if isinstance(value, torch.Tensor) else value
 
 
 def _module(module: Any) -> Parts:
@@ -19,36 +23,49 @@ def _module(module: Any) -> Parts:
     if "_actual_script_module" in state:  # what torch.jit.trace returns only forwards to this
         return _module(state["_actual_script_module"])
     native = state["_c"]
-    methods = tuple(name for name, value in state.items() if isinstance(value, torch.ScriptMethod))
+    methods = (
+        n for n, value in state.items() if isinstance(value, torch.ScriptMethod | MethodType)
+    )
     parts = module_parts(module, (*_WRAPPING, *methods))
-    parts |= {name: dict(state[name].items()) for name in LABELS}
-    members = {name for label in LABELS for name in parts[label]}
+    parts |= {kind: {n: _member(value) for n, value in state[kind].items()} for kind in LABELS}
+    members = {name for kind in LABELS for name in parts[kind]}
     for name, _ in torch._C._jit_debug_module_iterators(native)["named_attributes"]:
         if name not in members:
-            parts[Label(name)] = native.getattr(name)
-    return parts | {
-        Label(f"{name}.code"): _code(native._get_method(name)) for name in native._method_names()
-    }
+            parts[Label(name)] = _member(native.getattr(name))
+    for name in native._method_names():
+        parts[Label(f"{name}.code")] = _code(native._get_method(name))
+    return parts
 
 
 def _code(function: Any) -> str:
-    return str(function.code)
+    return re.sub(r"___torch_mangle_\d+\.", "", function.code)
 
 
 def _object(native: Any) -> Parts:
     """A TorchScript class's instance, such as the packed weights of a quantized layer."""
     parts: Parts = {fact("name"): Text(native._type().qualified_name())}
     if native._has_method("__getstate__"):
-        parts[fact("state")] = native.__getstate__()
+        parts[fact("state")] = _state(native.__getstate__())
     return parts
 
 
+def _state(value: object) -> object:
+    return list(map(_state, value)) if isinstance(value, list | tuple) else _member(value)
+
+
+_FUNCTION: Final = Adapter(lambda function: {Label("code"): _code(function)}, mutable=False)
+
 ADAPTERS = {
-    "torch.jit._script.ScriptModule": Adapter(_module, LABELS, wraps="_c", probe=PRINT_TRACE),
-    "torch.jit.ScriptFunction": Adapter(
-        lambda function: {Label("code"): _code(function)}, mutable=False
+    "torch.jit._script.ScriptModule": Adapter(
+        _module,
+        LABELS,
+        probe=PRINT_TRACE,
+        type_name="torch.jit.ScriptModule",
+        wraps=("_c", "_actual_script_module._c"),
     ),
-    "torch.ScriptMethod": Adapter(lambda method: {Label("code"): _code(method)}, mutable=False),
+    "torch.jit.ScriptFunction": _FUNCTION,
+    "torch.ScriptMethod": _FUNCTION,
     "torch.Graph": Adapter(lambda graph: {fact("text"): str(graph)}),
-    "torch.ScriptObject": Adapter(_object),
+    # Packed weights are replaced and never changed, so a copy may share them.
+    "torch.ScriptObject": Adapter(_object, owned=False),
 }

@@ -8,7 +8,7 @@ from typing import Any, Final
 import torch
 
 from .._snapshot.classes import attributes, find
-from .._snapshot.parts import Adapter, Label, Numbers, Parts, Probe, Text, fact
+from .._snapshot.parts import Adapter, Label, Numbers, Parts, Probe, Record, Shared, Text, fact
 from .torch_values import values_of
 
 DTYPE, SHAPE, LAYOUT, DEVICE, VALUES = map(fact, ("dtype", "shape", "layout", "device", "values"))
@@ -114,6 +114,11 @@ def subclass_parts(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
         return _stored(plain) | own
 
 
+def without_class(tensor: Any) -> Record:
+    """For where a tensor's Python class and attributes are no part of the state."""
+    return Record("torch.Tensor", _stored(tensor) | {fact("identity"): Shared(tensor)})
+
+
 def _fake(tensor: Any) -> Parts:
     shape = {SHAPE: Text(tuple(tensor.shape))}
     return shape | subclass_parts(tensor, without=("fake_mode", "constant", "real_tensor"))
@@ -164,24 +169,13 @@ ADAPTERS = {
     "torch.storage.TypedStorage": Adapter(_storage, complete=True),
     "torch.storage.UntypedStorage": Adapter(_storage, complete=True),
     "torch._C.Generator": Adapter(_generator, complete=True),
-    **dict.fromkeys(
-        (
-            *(
-                "torch.dtype",
-                "torch.device",
-                "torch.layout",
-                "torch.memory_format",
-                "torch.qscheme",
-            ),
-            *(
-                "torch._ops.OpOverload",
-                "torch._ops.OpOverloadPacket",
-                "torch._ops.HigherOrderOperator",
-            ),
-        ),
-        _BY_NAME,
-    ),
-    **dict.fromkeys(
-        ("torch.SymInt", "torch.SymFloat", "torch.SymBool"), replace(_BY_NAME, complete=False)
-    ),
+    **{
+        f"torch.{name}": _BY_NAME
+        for name in ("dtype", "device", "layout", "memory_format", "qscheme")
+    },
+    # These hold native objects, which a serializer does visit.
+    **{
+        f"torch.{name}": replace(_BY_NAME, complete=False)
+        for name in ("SymInt", "SymFloat", "SymBool", "_ops.OperatorBase", "_ops.OpOverloadPacket")
+    },
 }

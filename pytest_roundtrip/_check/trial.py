@@ -12,7 +12,7 @@ from .._compare.differences import Differences, Rules
 from .._compare.entanglement import shared_state
 from .._compare.places import Place
 from .._culprit.loads import Rebuilding
-from .._culprit.search import Culprit, Search, rebuilding
+from .._culprit.search import Culprit, Search
 from .._guard.predict import PredictedCrash, predicting_crashes
 from .._options.ignore import Ignore
 from .._options.merge import Options
@@ -94,7 +94,7 @@ class Trial:
         copy, error = self.attempt(serializer.loads, data)
         if error is None:
             return copy
-        step = rebuilding(serializer, data, error)
+        step = self.search.load_error(serializer, data, error)
         if crash := _as_crash(error, "load"):
             fail_at(outcome, "crash", self.search.rebuilt_part(serializer, step), crash, error)
         else:

@@ -3,9 +3,10 @@
 from collections import deque
 from typing import Any, Final, NamedTuple
 
+from .._snapshot.classes import find
 from .._snapshot.elements import Elements
 from .._snapshot.model import NEGATIVE_ZERO, Cell, Form, Kind, Snapshot, is_node
-from .._snapshot.parts import CLASS, Style, Text
+from .._snapshot.parts import CLASS, Label, Style, Text
 from .._text import short_name
 from . import values
 from .differences import Differences, Rules
@@ -170,7 +171,13 @@ class _Differ:
             a, b = before.get(name, _ABSENT), after.get(name, _ABSENT)
             if _same_atom(a, b):
                 continue
-            below = route.to(route.place.part(label_of(form, name)))
+            label = label_of(form, name)
+            if a is _ABSENT or b is _ABSENT:
+                if self._reads_the_same(i, name, a, b):
+                    continue
+                if label.style is Style.MEMBERS:  # or the path would not say what is gone
+                    label = Label(label.name)
+            below = route.to(route.place.part(label))
             private = _is_private(form, name)
             cached = name in form.cached
             if (cached and a is _ABSENT) or (private and _is_empty(a) and not _is_empty(b)):
@@ -183,6 +190,17 @@ class _Differ:
                 )
                 below = below._replace(owners=owners, private=route.private or name)
             self._cells(a, b, below)
+
+    def _reads_the_same(self, i: int, name: Any, before: Cell, after: Cell) -> bool:
+        """Whether an attribute that only one side has merely spells out its class's default."""
+        owner, default = find(type(self.left.objects[i]), name)
+        if owner is None or find(type(default), "__get__")[0] is not None:
+            return type(default) is property and before is _ABSENT  # which hides the new entry
+        if after is _ABSENT:
+            return _same_atom(before, default)
+        spelt, found = self.rules.define(default), Differences()
+        _Differ(spelt, self.right, self.rules, found).run(spelt.cells[0], after, _Route(Place()))
+        return None not in found.counts
 
     def _unordered(self, i: int, j: int, route: _Route) -> None:
         before, after = self.left.children(i), self.right.children(j)

@@ -29,7 +29,13 @@ def atom(value: Cell) -> str:
 
 
 def type_of(snapshot: Snapshot, cell: Cell) -> str:
-    return snapshot.forms[cell[0]].type_name if is_node(cell) else type(cell).__name__
+    return (
+        snapshot.forms[cell[0]].type_name
+        if is_node(cell)
+        else "Text"
+        if isinstance(cell, Text)
+        else type(cell).__name__
+    )
 
 
 def _node(snapshot: Snapshot, node: int, depth: int) -> str:

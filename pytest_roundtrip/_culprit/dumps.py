@@ -19,18 +19,22 @@ class Position(NamedTuple):
     node: int  # the innermost part that the snapshot knows
     identity: int  # id() of the innermost object, known or not
     type_name: str
+    in_class: bool  # it was reached through the definition of that part's class
 
 
 class _Trail:
     def __init__(self, record: Snapshot, report: Callable[[Position], None]) -> None:
         self.known, self.report = record.nodes_by_id, report
-        self.stack: list[tuple[object, int]] = []
+        self.stack: list[tuple[object, int, bool]] = []
 
     def enter(self, obj: object) -> None:
-        outer, node = self.stack[-1] if self.stack else (None, 0)
-        if obj is not type(outer):  # a class that can't be saved is its instance's fault
-            outer, node = obj, self.known.get(id(obj), (node,))[0]
-        self.stack.append((outer, node))
+        outer, node, in_class = self.stack[-1] if self.stack else (None, 0, False)
+        if obj is type(outer):  # a class that can't be saved is its instance's fault
+            self.stack.append((outer, node, True))
+        elif id(obj) in self.known:
+            self.stack.append((obj, self.known[id(obj)][0], False))
+        else:
+            self.stack.append((obj, node, in_class))
         self._tell()
 
     def leave(self) -> None:
@@ -39,8 +43,8 @@ class _Trail:
 
     def _tell(self) -> None:
         if self.stack:
-            obj, node = self.stack[-1]
-            self.report(Position(node, id(obj), type_name(type(obj))))
+            obj, node, in_class = self.stack[-1]
+            self.report(Position(node, id(obj), type_name(type(obj)), in_class))
 
 
 class _End:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from typing import Any, Final, NamedTuple, TypeVar
 
 from .._attempt import attempt
@@ -16,7 +17,7 @@ from .._serializers import registry
 from .._serializers.base import Serializer
 from .._snapshot.classes import attribute_reader
 from .._snapshot.model import Kind, Snapshot
-from .._snapshot.parts import Label
+from .._snapshot.parts import CLASS, Label
 from .._snapshot.walk import Camera
 from .._text import message_of, type_name
 from .dumps import Position, memo_of, watch_dump
@@ -84,12 +85,24 @@ class Search:
             return self.root()
         return self._at(last_step_in_child(self._watch(serializer), self.timeout))
 
+    def load_error(
+        self, serializer: Serializer, data: Any, error: BaseException
+    ) -> Rebuilding | None:
+        if serializer.replayable or not serializer.pickler or not self.record.objects:
+            return rebuilding(serializer, data, error)
+        # Its data holds a pickle, so the bare pickle usually fails in the same way.
+        pickler = serializer.pickler(type("Plain", (), {}), bare := BytesIO())
+        attempt(pickler.dump, self.record.objects[0])
+        return rebuilding(replace(serializer, replayable=True), bare.getvalue(), error)
+
     def load_crash(self, serializer: Serializer) -> Rebuilding | None:
         stand_in = serializer if serializer.replayable else registry.get("pickle2")
         obj = self.record.objects[0] if self.record.objects else None
-        step: Rebuilding | None = last_step_in_child(
-            lambda tell: watch_load(stand_in.dumps(obj), tell), self.timeout
-        )
+
+        def watch(report: Callable[[Rebuilding], None]) -> None:
+            watch_load(stand_in.dumps(obj), report)
+
+        step = last_step_in_child(watch, self.timeout)
         return step if step is None or stand_in is serializer else Rebuilding(step.name)
 
     def rebuilt_part(self, serializer: Serializer, step: Rebuilding | None) -> Culprit:
@@ -120,7 +133,10 @@ class Search:
         return lambda report: watch_dump(serializer, self.record, report)
 
     def _known(self, node: int) -> Culprit:
-        name = type_name(type(self.record.objects[node]))
+        form = self.record.forms[node]
+        real = type_name(type(self.record.objects[node]))
+        # An adapter has a better name for a class that is made anew for each instance.
+        name = form.type_name if "<locals>" in real and not form.by_value else real
         return Culprit(place_of(self.record, node).path, name, node == 0)
 
     def _at(self, position: Position | None) -> Culprit:
@@ -131,9 +147,11 @@ class Search:
             return self._known(position.node)
         # An adapter left it out, or a hook made it.
         start = place_of(self.record, position.node)
+        if position.in_class:
+            return Culprit(start.part(CLASS).path, position.type_name, False)
         place = _hidden_place(owner, start, position) or start
         adapter = self.camera.layouts.of(type(owner)).adapter
-        if adapter and adapter.wraps and place.path == f"{start.path}.{adapter.wraps}":
+        if adapter and place.path.removeprefix(f"{start.path}.") in adapter.wraps:
             return self._known(position.node)
         return Culprit(place.path, position.type_name, False)
 

@@ -97,13 +97,8 @@ def _capped(
             break
         shown.append(row)
     if hidden := len(rows) - len(shown) + left_out:
-        shown.append(
-            (
-                "...",
-                f"{hidden:,} more {'notes' if section == 'notes' else 'differences'} left out",
-                "",
-            )
-        )
+        noun = "more note" if section == "notes" else "more difference"
+        shown.append(("...", f"{plural(hidden, noun)} left out", ""))
     return shown
 
 

@@ -15,7 +15,7 @@ from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 from .._text import module_of
-from .parts import Parts
+from .parts import Parts, Text, fact
 
 HEAP_TYPE: Final = 1 << 9
 
@@ -89,7 +89,10 @@ def attribute_reader(cls: type) -> Callable[[Any], Parts]:
 
     def read(obj: object) -> Parts:
         found: Parts = {}
-        if get_dict is not None and (stored := get_dict(obj)) is not obj:
+        if get_dict is not None:
+            stored = get_dict(obj)
+            if stored is obj:
+                found[fact("__dict__")] = Text("the object itself")
             found.update(dict.items(stored) if type(stored) is not dict else stored)
         for name, get in slots:
             with suppress(AttributeError):

@@ -85,6 +85,8 @@ class Elements:
         )
         if mine is None or theirs is None or not aligned:
             return "the contents differ"
+        if not (len(mine) and len(theirs)):
+            return None  # one is on a device without data, which is a difference of its own
         unequal = self.compare(mine, other, theirs, tolerance)
         if unequal is None:
             return None

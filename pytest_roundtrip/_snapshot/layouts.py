@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 from .. import _libraries
@@ -46,7 +47,7 @@ class Layouts:
             if parts := registry.registered_for(base) or self.user_adapters.get(name):
                 self.user_adapters[name] = parts
                 found.append((registry.checked(name, parts), True))
-            elif known := _library_adapters(classes.package_of(base)).get(name):
+            elif known := _library_adapter(name) or _library_adapter(_injected_hook(base)):
                 found.append((known if isinstance(known, Adapter) else known(cls), False))
         return found
 
@@ -81,8 +82,15 @@ class Layouts:
         return Layout(form, read, traits.hooks_of(cls), adapter, cautious)
 
 
-def _library_adapters(package: str) -> dict[str, Any]:
-    return _loaded_adapters(package, _libraries.is_imported(package))
+def _injected_hook(cls: type) -> str:
+    """A decorator leaves no base class to know a class by, but it does leave its hook."""
+    hook = classes.namespace(cls).get("__getstate__")
+    return f"{hook.__module__}.{hook.__qualname__}" if type(hook) is FunctionType else ""
+
+
+def _library_adapter(name: str) -> Any:
+    package = name.partition(".")[0]
+    return _loaded_adapters(package, _libraries.is_imported(package)).get(name)
 
 
 @cache

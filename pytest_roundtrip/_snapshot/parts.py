@@ -65,6 +65,13 @@ class Members(list[object]):
     """A set's items, taken without hashing them again."""
 
 
+class Record(NamedTuple):
+    """Parts that an adapter groups under a name of its own choosing."""
+
+    type_name: str
+    parts: Parts
+
+
 class Shared(NamedTuple):
     """Stands for something of which only the sharing counts. Equal keys are one thing."""
 
@@ -100,5 +107,5 @@ class Adapter:
     probe: Probe | None = None
     # Replaces the name of a class that is made anew for each instance.
     type_name: str | None = None
-    # The attribute with the native object that this one only wraps.
-    wraps: str | None = None
+    # Paths to the native object that this one only wraps.
+    wraps: tuple[str, ...] = ()

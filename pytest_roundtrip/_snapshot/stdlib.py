@@ -4,6 +4,7 @@ import functools
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from dataclasses import replace
 from types import MethodType
 from typing import Any, Final
 
@@ -109,7 +110,8 @@ def _named(name: Callable[[Any], object]) -> Adapter:
 _OPAQUE: Final = _value(lambda _: {}, owned=False)
 
 ADAPTERS: Final[dict[str, Adapter]] = {
-    "module": _named(lambda module: vars(module).get("__name__")),
+    # dill stores the whole namespace of a module that isn't installed.
+    "module": replace(_named(lambda module: vars(module).get("__name__")), complete=False),
     "logging.Logger": _named(lambda logger: logger.name),
     "enum.Enum": _value(_enum, owned=False),
     "code": _value(code_parts, owned=False),

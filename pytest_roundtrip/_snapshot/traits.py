@@ -73,8 +73,10 @@ def _is_cached_property(kind: type) -> bool:
 
 def has_own_eq(cls: type) -> bool:
     owner, method = find(cls, "__eq__")
-    # A container's inherited `==` sees only its items.
-    return type(method) is FunctionType and package_of(owner or cls) != "collections"
+    if owner is None or method is None:
+        return False
+    # What is inherited from a container or a number sees none of a subclass's attributes.
+    return not (is_vetted(owner) and is_native(owner)) and package_of(owner) != "collections"
 
 
 def is_value(cls: type) -> bool:

@@ -13,7 +13,7 @@ from . import classes, definitions
 from .elements import Elements
 from .layouts import Layout, Layouts
 from .model import NAN, NEGATIVE_ZERO, Form, Kind, Snapshot
-from .parts import Members, Numbers, Pairs, Parts, Shared, Text, Unreadable
+from .parts import Members, Numbers, Pairs, Parts, Record, Shared, Text, Unreadable
 from .registry import UserParts
 
 _ATOMS: Final = frozenset(map(id, (str, int, bool, type(None), bytes, Text, Numbers)))
@@ -115,17 +115,20 @@ class _Walk:
             return _DICT
         if cls is Shared:
             return _SHARED
+        if cls is Record:
+            self._record(value.parts)
+            return Form(Kind.RECORD, value.type_name)
         if cls is FunctionType:
             if self._is_named(value, value.__module__, value.__qualname__):
                 cells.append(Text(f"{value.__module__}.{value.__qualname__}"))
                 return _FUNCTION_NAME
-            self._record(definitions.function_parts(value))
+            self._define(definitions.function_parts(value))
             return _FUNCTION
         if issubclass(cls, type):
             if self._is_named(value, module_of(value), value.__qualname__):
                 cells.append(Text(type_name(value)))
                 return _CLASS_NAME
-            self._record(definitions.class_parts(value))
+            self._define(definitions.class_parts(value))
             return _CLASS
         return self._instance(value, self._meet(cls))
 
@@ -154,6 +157,11 @@ class _Walk:
         if layout.adapter and layout.adapter.probe:
             self.snapshot.probes.append((len(self.snapshot.objects), layout.adapter.probe))
         return layout.form
+
+    def _define(self, parts: Parts) -> None:
+        # A serializer also visits the globals that the code reads, and the record doesn't.
+        self.snapshot.may_crash = True
+        self._record(parts)
 
     def _record(self, parts: Parts) -> None:
         self.snapshot.labels[len(self.snapshot.objects)] = tuple(parts)

@@ -50,7 +50,7 @@ def _blocks(serializers: list[str]) -> Iterator[list[str]]:
 
 def _table(rows: list[Row], serializers: list[str]) -> Iterator[str]:
     headings = list(map(_heading, serializers))
-    labels = [_fit(row.name, _WIDTH - len(" ".join(headings)) - 2) for row in rows]
+    labels = [_label(row.name, _WIDTH - len(" ".join(headings)) - 2) for row in rows]
     width = max(map(len, labels))
     yield f"{'':{width}}  {' '.join(headings)}"
     for label, row in zip(labels, rows, strict=True):
@@ -72,6 +72,13 @@ def _notes(row: Row) -> Iterator[str]:
         yield from textwrap.wrap(line, _WIDTH, initial_indent="  - ", subsequent_indent="  | ")
     if len(causes) > _MOST_NOTES:
         yield f"  - and {len(causes) - _MOST_NOTES:,} more"
+
+
+def _label(name: str, width: int) -> str:
+    """Where the id is too long, the file goes first."""
+    if len(name) > width and "::" in name:
+        name = name.partition("::")[2]
+    return _fit(name, width)
 
 
 def _fit(text: str, width: int) -> str:

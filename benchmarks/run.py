@@ -1,0 +1,162 @@
+"""Time a full check beside its baselines, in turn and in one run: `python benchmarks/run.py`."""
+
+import os
+import pickle
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dill
+import torch
+from deepdiff import DeepDiff
+from torch import nn
+
+from pytest_roundtrip import assert_roundtrip
+
+HERE = Path(__file__).parent
+DUMPS = [*(partial(pickle.dumps, protocol=p) for p in range(6)), dill.dumps, cloudpickle.dumps]
+Measure = Callable[[], float]
+
+
+def bare(obj: Any, compare: Callable[[Any, Any], object] | None = None) -> None:
+    for dumps in DUMPS:
+        copy = (dill.loads if dumps is dill.dumps else pickle.loads)(dumps(obj))
+        if compare:
+            compare(obj, copy)
+
+
+def assert_close(module: Any, copy: Any) -> None:
+    torch.testing.assert_close(copy.state_dict(), module.state_dict(), rtol=0, atol=0)
+
+
+def timed(work: Callable[..., object], *args: object, **options: Any) -> Measure:
+    def measure() -> float:
+        start = time.perf_counter()
+        work(*args, **options)
+        return time.perf_counter() - start
+
+    return measure
+
+
+def row(
+    load: str, measure: Measure, baselines: dict[str, Measure], rounds: int, unit: str = "ms"
+) -> None:
+    """The ratio is the median over rounds, in each of which every contender runs once."""
+    contenders = [measure, *baselines.values()]
+    samples = []
+    for number in range(rounds + 1):
+        order = contenders if number % 2 else contenders[::-1]
+        results = {contender: contender() for contender in order}
+        samples.append([results[contender] for contender in contenders])
+    del samples[0]  # warms up
+    scale = 1000 if unit == "ms" else 1
+    for column, name in enumerate(baselines, 1):
+        ours, theirs = (statistics.median(s[i] for s in samples) * scale for i in (0, column))
+        ratio = statistics.median(sample[0] / sample[column] for sample in samples)
+        print(
+            f"| {load} | {ours:,.1f} {unit} | {name} | {theirs:,.1f} {unit} | {ratio:.2f} |",
+            flush=True,
+        )
+
+
+def modules() -> None:
+    for load, module, rounds in (
+        ("`nn.Linear(8, 8)`", nn.Linear(8, 8), 300),
+        ("`nn.Transformer(64, 4, 3, 3, 128)`", nn.Transformer(64, 4, 3, 3, 128), 21),
+        ("a module with 32 MB of weights", nn.Linear(2896, 2896), 7),
+    ):
+        baselines = {
+            "bare": timed(bare, module),
+            "`assert_close` loop": timed(bare, module, assert_close),
+        }
+        row(load, timed(assert_roundtrip, module), baselines, rounds)
+
+
+def records() -> None:
+    for count, rounds in ((5_000, 7), (50_000, 5)):
+        data = [
+            {"id": i, "name": f"n{i}", "score": i / 4, "tags": ["a", "b"]} for i in range(count)
+        ]
+        baselines = {"bare": timed(bare, data)}
+        if count == 5_000:
+            baselines["bare plus DeepDiff"] = timed(bare, data, DeepDiff)
+        row(f"{count:,} small dict records", timed(assert_roundtrip, data), baselines, rounds)
+
+
+def _python(*args: str, cwd: Path | str = HERE) -> str:
+    return subprocess.run(
+        [sys.executable, *args], cwd=cwd, check=True, capture_output=True, text=True
+    ).stdout
+
+
+def guard() -> None:
+    def per_object(selection: str) -> float:
+        output = _python("guarded.py", selection)
+        return float(re.findall(r"seconds per object: (\S+)", output)[0])
+
+    baselines: dict[str, Measure] = {
+        "eight tests under pytest-forked": partial(per_object, "test_forked")
+    }
+    row(
+        "a small module with its own `__getstate__`",
+        partial(per_object, "test_guarded"),
+        baselines,
+        5,
+    )
+
+
+def new_process() -> None:
+    baselines = {"starting Python and importing torch": timed(_python, "-c", "import torch")}
+    row(
+        "`nn.Linear(8, 8)`, `new_process`",
+        timed(assert_roundtrip, nn.Linear(8, 8), new_process=True),
+        baselines,
+        9,
+    )
+
+
+def memory() -> None:
+    def peak(how: str) -> float:
+        return float(_python("peak_memory.py", how))
+
+    row(
+        "1 GB of weights, `pickle5`: peak memory",
+        partial(peak, "check"),
+        {"bare": partial(peak, "bare")},
+        1,
+        "MB",
+    )
+
+
+def startup() -> None:
+    with tempfile.TemporaryDirectory() as suite:
+        Path(suite, "test_nothing.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
+        # Without the other plugins here, whose time would flatter the ratio.
+        run = partial(timed, _python, "-m", "pytest", "-q", "--disable-plugin-autoload", cwd=suite)
+        row(
+            "starting pytest on another suite",
+            run("-p", "roundtrip"),
+            {"without the plugin": run()},
+            60,
+        )
+
+
+if __name__ == "__main__":
+    loads = {f.__name__: f for f in (modules, records, guard, new_process, memory, startup)}
+    if unknown := set(sys.argv[1:]) - loads.keys():
+        sys.exit(f"unknown load {min(unknown)!r}; choose from {', '.join(loads)}")
+    print(
+        f"Python {platform.python_version()}, torch {torch.__version__}, {os.cpu_count()} cores\n"
+    )
+    print("| Load | Check | Baseline | Its cost | Ratio |\n|---|--:|---|--:|--:|")
+    for name in sys.argv[1:] or loads:
+        loads[name]()

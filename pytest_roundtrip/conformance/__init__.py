@@ -1,0 +1,1 @@
+"""Check the installed torch: `pytest --pyargs pytest_roundtrip.conformance`."""

@@ -1,0 +1,137 @@
+"""The real faults that the suite meets. docs/torch-faults.md describes them."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Final, NamedTuple
+
+# Where each fault is known to happen. Elsewhere, one that is gone doesn't fail the run.
+REFERENCE_TORCH: Final = "2.13.0"
+
+_OLD: Final = "pickle0 pickle1"
+_NEW: Final = "pickle2 pickle3 pickle4 pickle5 dill cloudpickle"
+_PICKLERS: Final = f"{_OLD} {_NEW}"
+_SAVERS: Final = f"{_PICKLERS} torch_save"
+_ALL: Final = f"{_SAVERS} deepcopy"
+_SCRIPT_MODULES: Final = "module.script_module module.script_traced"
+
+
+class Fault(NamedTuple):
+    reason: str
+    kind: str | None  # None where the copy differs, which may show as `mismatch` and as `use`
+    serializers: str
+    cases: str  # glob patterns
+    # It depends on the release of another library too, so it may be gone anywhere.
+    uncertain: bool = False
+    devices: str = ".*"  # a regular expression
+
+    def affects(self, case: str, device: str) -> bool:
+        named = any(fnmatchcase(case, pattern) for pattern in self.cases.split())
+        return named and bool(re.fullmatch(self.devices, device))
+
+
+# Where two name one serializer for one case, the later one holds.
+FAULTS: Final = (
+    Fault(
+        "an untyped storage can't be unpickled, nor a tensor of a newer dtype, which has one",
+        "load",
+        _PICKLERS,
+        "tensor.uint16 tensor.uint32 tensor.uint64 tensor.complex32 tensor.float[48]_* "
+        "tensor.bits* tensor.untyped_storage",
+    ),
+    Fault(
+        "an untyped storage is loaded as a typed one", None, "torch_save", "tensor.untyped_storage"
+    ),
+    Fault("sub-byte integers can't be saved", "dump", _SAVERS, "tensor.int[1-7] tensor.uint[1-7]"),
+    Fault("an mkldnn tensor has no storage to save", "dump", _ALL, "tensor.mkldnn"),
+    Fault(
+        "a Parameter subclass comes back as Parameter", None, _SAVERS, "tensor.parameter_subclass"
+    ),
+    Fault("a sparse tensor loses requires_grad", None, _SAVERS, "tensor.sparse_coo_requires_grad"),
+    Fault("a Parameter loses its attributes", None, "deepcopy", "tensor.parameter_with_attribute"),
+    Fault(
+        "a jagged tensor's ragged size isn't that of its offsets",
+        None,
+        "deepcopy",
+        "tensor.jagged*",
+    ),
+    Fault(
+        "a tensor with autograd history can't be deep-copied",
+        "dump",
+        "deepcopy",
+        "tensor.non_leaf module.pruned module.weight_norm module.spectral_norm",
+    ),
+    Fault(
+        "compressed sparse and strided nested tensors can't be deep-copied",
+        "dump",
+        "deepcopy",
+        "tensor.sparse_[bc]s[rc] tensor.nested_strided",
+    ),
+    Fault(
+        "an uninitialized buffer can't be deep-copied",
+        "dump",
+        "deepcopy",
+        "tensor.uninitialized_buffer nn.Lazy*Norm?d",
+    ),
+    Fault("a parametrized module refuses to be pickled", "dump", _SAVERS, "module.parametrized"),
+    Fault(
+        "a quantized convolution loses all that makes it a Module",
+        None,
+        _SAVERS,
+        "module.quantized_conv",
+    ),
+    Fault("a compiled module loses dynamic=", None, _ALL, "module.compiled_dynamic"),
+    Fault("a compiled module loses the wrapper's hooks", None, _ALL, "module.compiled_hooked"),
+    Fault("an fx node without inputs is frozen into a constant", None, _SAVERS, "module.fx_random"),
+    Fault(
+        "an fx graph that builds a jagged tensor can't be traced again",
+        "load",
+        _SAVERS,
+        "module.fx_jagged",
+    ),
+    Fault(
+        "an exported program's tracer can't be rebuilt", "load", _SAVERS, "module.exported_program"
+    ),
+    Fault("an fx Graph's nodes can't be pickled at old protocols", "dump", _OLD, "module.fx_graph"),
+    Fault("a ScriptModule refuses with RuntimeError", "dump", _SAVERS, _SCRIPT_MODULES),
+    Fault("a ScriptFunction refuses with PickleError", "dump", _ALL, "module.script_function"),
+    Fault("a TorchScript graph refuses with TypeError", "dump", _ALL, "module.script_graph"),
+    Fault(
+        "a pybind11 object aborts the interpreter at old protocols",
+        "crash",
+        _OLD,
+        f"{_SCRIPT_MODULES} module.script_graph module.quantized_dynamic module.quantized_linear",
+    ),
+    Fault(
+        "an uninitialized parameter or buffer moves to the CPU",
+        None,
+        _SAVERS,
+        "tensor.uninitialized_* nn.Lazy*",
+        devices="(?!cpu).*",
+    ),
+    Fault(
+        "a sparse meta tensor loses its layout or its entries",
+        None,
+        _ALL,
+        "tensor.sparse_*",
+        devices="meta",
+    ),
+    Fault(
+        "a meta storage can't be saved", "dump", _SAVERS, "tensor.untyped_storage", devices="meta"
+    ),
+    Fault("LBFGS loses _params and can't step", None, _ALL, "optim.LBFGS"),
+    Fault(
+        "dill stores most optimizer classes by value, and fails on a typing_extensions sentinel",
+        "dump",
+        "dill",
+        "optim.ASGD optim.Adadelta optim.Adagrad optim.*Adam* optim.LBFGS optim.R*prop "
+        "optim.SGD optim.*LR* optim.CosineAnnealingWarmRestarts optim.ChainedScheduler",
+        uncertain=True,
+    ),
+    Fault(
+        "Gumbel loses its inverse transforms and can't sample", None, _ALL, "distribution.Gumbel"
+    ),
+)
+
+
+def by_serializer(case: str, device: str) -> dict[str, Fault]:
+    return {name: f for f in FAULTS if f.affects(case, device) for name in f.serializers.split()}
