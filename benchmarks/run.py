@@ -9,8 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -141,16 +143,18 @@ def startup() -> None:
     with tempfile.TemporaryDirectory() as suite:
         Path(suite, "test_nothing.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
         # Without the other plugins here, whose time would flatter the ratio.
-        run = partial(timed, _python, "-m", "pytest", "-q", "--disable-plugin-autoload", cwd=suite)
+        others = [f"-pno:{e.name}" for e in entry_points(group="pytest11") if e.name != "roundtrip"]
+        run = partial(timed, _python, "-m", "pytest", "-q", *others, cwd=suite)
         row(
             "starting pytest on another suite",
-            run("-p", "roundtrip"),
-            {"without the plugin": run()},
+            run(),
+            {"without the plugin": run("-pno:roundtrip")},
             60,
         )
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     loads = {f.__name__: f for f in (modules, records, guard, new_process, memory, startup)}
     if unknown := set(sys.argv[1:]) - loads.keys():
         sys.exit(f"unknown load {min(unknown)!r}; choose from {', '.join(loads)}")

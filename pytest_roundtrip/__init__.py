@@ -18,6 +18,9 @@ __all__ = [
     "roundtrip_report",
 ]
 
+# For `-p pytest_roundtrip`, where entry points are not loaded.
+pytest_plugins = ["pytest_roundtrip._plugin.hooks"]
+
 if _typing.TYPE_CHECKING:
     from ._api import Roundtrip, assert_roundtrip, assert_unsupported, roundtrip_report
     from ._report.findings import Finding

@@ -76,8 +76,7 @@ def _assert(obj: object, given: Mapping[str, object], default_raises: Refusal | 
     __tracebackhide__ = True
     report, copy = _run(obj, given, raising=True, default_raises=default_raises)
     if not report.ok:
-        causes = (finding._error for finding in report.findings if finding._error is not None)
-        raise RoundtripError(report) from next(causes, None)
+        raise RoundtripError(report) from report._cause()
     if {finding.serializer for finding, _ in report._expected} == set(report._serializers):
         _context.current().xfail("; ".join(dict.fromkeys(reason for _, reason in report._expected)))
     return copy

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NoReturn
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from ._check.expected import Expectation
     from ._options.table import Layer
+    from ._report.findings import Expectation
     from ._report.report import Report
 
 

@@ -1,2 +1,25 @@
-# A separate entry point lets users also name the plugin in `pytest_plugins` or `-p`.
-pytest_plugins = ["pytest_roundtrip._plugin.hooks"]
+"""The entry point. Being separate lets users also name the plugin in `pytest_plugins`."""
+
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+import pytest
+
+
+class _PlainImports:
+    """pytest would rewrite each of our modules, in every run where it can't write bytecode."""
+
+    @staticmethod
+    def find_spec(name: str, path: "list[str] | None", target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_roundtrip._") else None
+
+
+sys.meta_path.insert(0, _PlainImports)  # type: ignore[arg-type]
+
+
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    # Naming it in `pytest_plugins` would make pytest scan every entry point again.
+    from ._plugin import hooks
+
+    if not pluginmanager.is_registered(hooks):
+        pluginmanager.register(hooks, hooks.__name__)

@@ -1,5 +1,7 @@
 """Errors that are not findings: the check itself could not be made."""
 
+from collections.abc import Iterable
+
 
 class OptionError(ValueError):
     """An option has a value that cannot be used."""
@@ -23,3 +25,7 @@ class AdapterError(RuntimeError):
 
 class WorkerError(RuntimeError):
     """The other interpreter could not be given its job."""
+
+
+def unknown(what: str, value: object, valid: Iterable[object]) -> OptionError:
+    return OptionError(f"unknown {what} {value!r}; choose from {', '.join(map(str, valid))}")

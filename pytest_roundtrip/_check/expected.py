@@ -1,27 +1,11 @@
 """The `xfail` option: which findings are expected, and which expectations came to nothing."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from .._options.merge import Options
-from .._report.findings import Finding
+from .._report.findings import Expectation
 from .._report.report import Report
 from .outcome import Outcome
-
-
-class Expectation(NamedTuple):
-    serializer: str
-    kind: str | None
-    reason: str
-
-    def covers(self, finding: Finding) -> bool:
-        if self.kind is None:
-            return finding.kind not in ("crash", "timeout")
-        return finding.kind == self.kind
-
-    def unmet(self) -> Finding:
-        message = f"the expected {self.kind or ''} failure did not happen: {self.reason}"
-        return Finding(self.serializer, "xpass", "obj", message.replace("  ", " ", 1))
 
 
 def build_report(

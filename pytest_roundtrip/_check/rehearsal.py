@@ -1,7 +1,7 @@
 """Try the dumps and loads where a crash or a hang can't hurt, before doing them for real."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
 
 from .._attempt import attempt
 from .._guard import threads
@@ -39,7 +39,7 @@ class Rehearsal:
         self.settled: dict[str, Outcome] = {}
         self.need_a_thread = set() if can_fork() else {s.name for s in serializers}
         self.damages_original = False
-        self.locks: list[Any] | None = None
+        self.locks = trial.search.locks
         self.at: tuple[str | None, str] = (None, "dump")
 
     def run(self, perform: Callable[[Serializer], Outcome]) -> None:
@@ -61,10 +61,12 @@ class Rehearsal:
 
     def _in_child(self, waiting: list[Serializer]) -> list[Serializer]:
         """Returns those that are left for another child."""
-        impatient = self.locks is None and threads.others_are_running()
+        impatient = not self.locks.searched and threads.others_are_running()
         timeout = min(self.timeout, threads.PATIENCE_SECONDS) if impatient else self.timeout
         self.at = waiting[0].name, "dump"
-        death = run_in_child(lambda send: self._rehearse(waiting, send), timeout, self._receive)
+        death = run_in_child(
+            lambda send: self._rehearse(waiting, send), timeout, self._receive, self.locks.current()
+        )
         name, phase = self.at
         if death is None or name is None:
             return []
@@ -73,7 +75,7 @@ class Rehearsal:
             if threads.was_waiting_for_a_thread(death):
                 self.need_a_thread.update(serializer.name for serializer in waiting[index:])
                 return []
-            self.locks = threads.passing_locks()
+            self.locks.search()
             return waiting[index:]
         self._settle(waiting[index], phase, death)
         return waiting[index + 1 :]
@@ -87,7 +89,6 @@ class Rehearsal:
     def _rehearse(self, waiting: list[Serializer], send: Send) -> None:
         """Runs in the child. Exceptions don't matter here: the real run meets them again."""
         trial = self.trial
-        threads.release_in_child(self.locks or [])
         prints = self.on_host and trial.options.probe and probes.prints_root(trial.record)
         for serializer in waiting:
             send((START, serializer.name))
@@ -131,7 +132,6 @@ class Rehearsal:
         self, serializer: Serializer, perform: Callable[[Serializer], Outcome]
     ) -> None:
         def work(send: Send) -> None:
-            threads.release_in_child(self.locks or [])
             send((START, serializer.name))
             send((_DAMAGED, perform(serializer).as_plain_data()))
 
@@ -139,7 +139,8 @@ class Rehearsal:
             if message[0] == _DAMAGED and message[1].changed_original:
                 self.settled[serializer.name] = message[1]
 
-        run_in_child(work, self.timeout, receive)
+        self.locks.search()
+        run_in_child(work, self.timeout, receive, self.locks.found)
 
     def _in_thread(self, serializer: Serializer) -> None:
         trial, dumped = self.trial, []

@@ -13,6 +13,7 @@ from .._compare.places import Place, place_of
 from .._guard.child import can_fork, run_in_child
 from .._guard.ending import START, Send
 from .._guard.predict import predicting_crashes
+from .._guard.threads import PassingLocks
 from .._serializers import registry
 from .._serializers.base import Serializer
 from .._snapshot.classes import attribute_reader
@@ -46,18 +47,6 @@ def _last_step(watch: Watch[T], error: BaseException) -> T | None:
     return steps[0] if steps and type(again) is type(error) else None
 
 
-def last_step_in_child(watch: Watch[T], timeout: float) -> T | None:
-    """The last thing that `watch` reports, if it crashes as the real attempt did."""
-    steps: deque[tuple[Any, ...]] = deque(maxlen=1)
-
-    def work(send: Send) -> None:
-        send((START, None))
-        attempt(watch, lambda step: send(("step", step)))
-
-    death = run_in_child(work, timeout, steps.append) if can_fork() else None
-    return steps[0][1] if steps and death else None
-
-
 def rebuilding(serializer: Serializer, data: Any, error: BaseException) -> Rebuilding | None:
     called = from_traceback(error)
     if not serializer.replayable:
@@ -72,6 +61,7 @@ def rebuilding(serializer: Serializer, data: Any, error: BaseException) -> Rebui
 class Search:
     def __init__(self, record: Snapshot, camera: Camera, timeout: float) -> None:
         self.record, self.camera, self.timeout = record, camera, timeout
+        self.locks = PassingLocks()
 
     def dump_error(self, serializer: Serializer, error: BaseException) -> Culprit:
         if not self.record.objects or _is_too_deep(error):
@@ -83,7 +73,9 @@ class Search:
     def dump_crash(self, serializer: Serializer) -> Culprit:
         if not self.record.objects:
             return self.root()
-        return self._at(last_step_in_child(self._watch(serializer), self.timeout))
+        position: Position | None
+        position, died = self._in_child(self._watch(serializer))
+        return self._at(position if died else None)
 
     def load_error(
         self, serializer: Serializer, data: Any, error: BaseException
@@ -102,8 +94,10 @@ class Search:
         def watch(report: Callable[[Rebuilding], None]) -> None:
             watch_load(stand_in.dumps(obj), report)
 
-        step = last_step_in_child(watch, self.timeout)
-        return step if step is None or stand_in is serializer else Rebuilding(step.name)
+        step, died = self._in_child(watch)
+        if step is None or not died:
+            return None
+        return step if stand_in is serializer else Rebuilding(step.name)
 
     def rebuilt_part(self, serializer: Serializer, step: Rebuilding | None) -> Culprit:
         if step is None:
@@ -123,6 +117,20 @@ class Search:
         return Culprit(
             "obj", type_name(type(objects[0] if objects else self.record.cells[0])), True
         )
+
+    def _in_child(self, watch: Watch[T]) -> tuple[T | None, bool]:
+        """The last thing that `watch` reports, and whether it then died."""
+        steps: deque[Any] = deque([None], maxlen=1)
+
+        def work(send: Send) -> None:
+            send((START, None))
+            attempt(watch, lambda step: send(("step", step)))
+
+        self.locks.search()
+        death = can_fork() and run_in_child(
+            work, self.timeout, lambda m: steps.append(m[1]), self.locks.found
+        )
+        return steps[0], bool(death)
 
     def _is_instance(self, node: int) -> bool:
         return self.record.forms[node].kind is Kind.RECORD
@@ -171,12 +179,8 @@ class Search:
                         report(node)
                         pending = deque(self.record.child_nodes(node))
 
-        found = [("step", 0)]
-        if can_fork():  # a part that the real dump never reaches might crash
-            run_in_child(
-                lambda send: descend(lambda n: send(("step", n))), self.timeout, found.append
-            )
-        return found[-1][1]
+        # A part that the real dump never reaches might crash.
+        return self._in_child(descend)[0] or 0
 
 
 def _gist(error: BaseException) -> tuple[type, str]:

@@ -9,10 +9,10 @@ import tempfile
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import IO, Final, NoReturn
+from typing import IO, Any, Final, NoReturn
 
 from .. import _libraries
 from .ending import DONE, START, Death, Message, Send, listen
@@ -27,9 +27,15 @@ def can_fork() -> bool:
 
 
 def run_in_child(
-    work: Callable[[Send], None], timeout: float, receive: Send, watching: Connection | None = None
+    work: Callable[[Send], None],
+    timeout: float,
+    receive: Send,
+    locks: Iterable[Any] = (),
+    watching: Connection | None = None,
 ) -> Death | None:
     """Call `work(send)` in a child, and `receive` here with all that it sends.
+
+    The child starts with `locks` released.
 
     The warm interpreter gives its connection as `watching`. Its child does real work with the
     libraries as they are, and is abandoned if that connection closes.
@@ -46,6 +52,8 @@ def run_in_child(
             warnings.simplefilter("ignore")  # Python 3.12 warns whenever there are threads
             pid = os.fork()
         if pid == 0:
+            for lock in locks:
+                lock._at_fork_reinit()
             _be_the_child(work, writer, output, timeout, rehearsal=watching is None)
         child = _Child(pid)
         try:

@@ -5,8 +5,10 @@ import ctypes
 import gc
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, Final
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Final
+from weakref import WeakSet
 
 from .._attempt import attempt
 from .ending import Death
@@ -24,17 +26,36 @@ def was_waiting_for_a_thread(death: Death) -> bool:
     return any(frame["file"].endswith("threading.py") for frame in death.frames()[:1])
 
 
-def passing_locks() -> list[Any]:
-    """Locks that nobody holds for long. If the child finds one taken, the fork did that."""
-    kinds: tuple[type, ...] = (_thread.LockType, type(threading.RLock()))
-    held: list[Any] = [
-        obj for obj in gc.get_objects() if type(obj) is kinds[0] or type(obj) is kinds[1]
-    ]
-    held = [lock for lock in held if not getattr(lock, "_is_owned", bool)()]
+class PassingLocks:
+    """Locks that nobody holds for long. If a child finds one taken, the fork did that."""
+
+    # From the last search, which takes a second, and the next check is likely to need them too.
+    _remembered: ClassVar[WeakSet[Any]] = WeakSet()
+
+    def __init__(self) -> None:
+        self.searched = False
+        self.found: list[Any] = []
+
+    def search(self) -> None:
+        if others_are_running() and not self.searched:
+            self.searched = True
+            kinds = (id(_thread.LockType), id(type(threading.RLock())))
+            self.found = _passing(obj for obj in gc.get_objects() if id(type(obj)) in kinds)
+            self._remembered.update(self.found)
+
+    def current(self) -> list[Any]:
+        if others_are_running() and not self.searched:
+            self.found = _passing(self._remembered)
+            self._remembered.intersection_update(self.found)
+        return self.found
+
+
+def _passing(locks: Iterable[Any]) -> list[Any]:
+    held = deque(lock for lock in locks if not getattr(lock, "_is_owned", bool)())
     passing, wait = [], 0.0
     deadline = time.monotonic() + _LOCK_SECONDS
     while held and time.monotonic() < deadline:
-        lock = held.pop(0)
+        lock = held.popleft()
         if lock.acquire(timeout=wait):
             lock.release()
             passing.append(lock)
@@ -42,11 +63,6 @@ def passing_locks() -> list[Any]:
             held.append(lock)
             wait = min(wait + 0.005, 0.05)
     return passing
-
-
-def release_in_child(locks: list[Any]) -> None:
-    for lock in locks:
-        lock._at_fork_reinit()
 
 
 def finishes_in_a_thread(work: Callable[[], object], timeout: float) -> bool:

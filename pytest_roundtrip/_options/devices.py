@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Final
 
 from .. import _libraries
-from .parse import unknown
+from .._errors import unknown
 
 # Known without asking torch, which a run that doesn't use the plugin must not import.
 _TYPES: Final = ("cpu", "cuda", "meta", "mps", "xpu", "xla", "hpu", "mtia")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final
 
-from .._errors import OptionError
+from .._errors import OptionError, unknown
+from .._serializers import PROTOCOLS
 
-PROTOCOLS: Final = (0, 1, 2, 3, 4, 5)
 TOPICS: Final = ("grad", "storage", "layout", "metadata", "cache")
 FAILURE_KINDS: Final = (
     *("dump", "load", "crash", "timeout", "mismatch"),
@@ -20,10 +20,6 @@ _BOOLEANS: Final = {
 }
 
 Refusal = tuple[type[BaseException], ...]
-
-
-def unknown(what: str, value: object, valid: Iterable[object]) -> OptionError:
-    return OptionError(f"unknown {what} {value!r}; choose from {', '.join(map(str, valid))}")
 
 
 def words(value: object) -> tuple[str, ...]:

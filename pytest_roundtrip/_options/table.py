@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from .._errors import OptionError, UnknownOptionError
+from .._serializers import PROTOCOLS
 from . import ignore, parse
 
 Layer = dict[str, Any]
@@ -30,7 +31,7 @@ PARSERS: Final[dict[str, Callable[[object], object]]] = {
 # The options with a flag and an ini key: their default, and their help.
 RUN_OPTIONS: Final[dict[str, tuple[object, str]]] = {
     "serializers": (("default",), "serializers to check, such as default,torch_save"),
-    "protocols": (parse.PROTOCOLS, "protocols that 'pickle' stands for, such as 0-2,5"),
+    "protocols": (PROTOCOLS, "protocols that 'pickle' stands for, such as 0-2,5"),
     "devices": (("cpu", "cuda"), "values of the roundtrip_device fixture"),
     "strict": ((), "make notes fail: all of them, or a list of topics"),
     "new_process": (False, "load, compare and use each copy in another interpreter"),

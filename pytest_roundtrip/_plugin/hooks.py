@@ -1,4 +1,7 @@
-"""The hooks and fixtures. Every pytest run loads this file, so it imports next to nothing."""
+"""The hooks and fixtures. Every pytest run loads this file, so it imports next to nothing.
+
+PYTEST_DONT_REWRITE
+"""
 
 from __future__ import annotations
 
@@ -139,6 +142,10 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if call.excinfo and _TEST in item.stash:
+        from .tracebacks import make_harmless
+
+        make_harmless(call.excinfo.value, report.longrepr)
     if call.when == "teardown" and _TEST in item.stash:
         # Plain data on the report is what reaches the xdist controller.
         vars(report)["roundtrip"] = item.stash[_TEST].tally.as_data()

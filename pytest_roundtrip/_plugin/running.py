@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from types import ModuleType
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import pytest
 
@@ -10,13 +10,11 @@ from .._context import Context
 from .._errors import NothingToRunError, OptionError
 from .._options import devices
 from .._options.table import Layer
+from .._report.findings import Expectation
 from .._report.report import Report, RoundtripError
 from .._serializers import registry
 from . import items, settings
 from .tally import Tally
-
-if TYPE_CHECKING:
-    from .._check.expected import Expectation
 
 _TEST_MODULES = pytest.StashKey[set[str]]()
 
@@ -63,7 +61,7 @@ class RunningTest(Session):
             self.config.stash[_TEST_MODULES] = {module.__name__ for module in modules if module}
         return super().test_modules()
 
-    def defer(self, met: "dict[Expectation, bool]") -> bool:
+    def defer(self, met: dict[Expectation, bool]) -> bool:
         for expectation, happened in met.items():
             self.met[expectation] = happened or self.met.get(expectation, False)
         return True

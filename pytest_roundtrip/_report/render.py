@@ -1,6 +1,7 @@
 """Write a report as text: a first line that stands alone, then each cause once."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Final
@@ -74,15 +75,21 @@ def render(
 
 
 def _rows(entries: Iterable[tuple[str, Finding, str]]) -> list[tuple[str, str, str]]:
-    causes: dict[tuple[str, str], dict[str, None]] = {}
+    causes: dict[tuple[str, str], dict[str, str]] = {}
     for kind, finding, suffix in entries:
         path = clip(finding.path, _PATH_WIDTH)
         # A message that opens with the part's type reads on from the path.
         text = f"{path}{' ' if finding.message.startswith('(') else ': '}{finding.message}"
         text = clip(printable(text + suffix), _LINE_WIDTH)
         text += f" [{finding.topic}]" * bool(finding.topic) + " [after use]" * finding.after_use
-        causes.setdefault((kind, text), {})[finding.serializer] = None
-    return [(kind, names(who), text) for (kind, text), who in causes.items()]
+        # A part that can't be dumped is one cause, however each serializer words it.
+        is_part = finding.kind == "dump"
+        cause = f"{text.partition('): ')[0]}{suffix}{finding.after_use}" if is_part else text
+        causes.setdefault((kind, cause), {})[finding.serializer] = text
+    return [
+        (kind, names(texts), Counter(texts.values()).most_common(1)[0][0])
+        for (kind, _), texts in causes.items()
+    ]
 
 
 def _capped(

@@ -1,5 +1,6 @@
 """The result of one check."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from .findings import Finding
@@ -22,6 +23,12 @@ class Report:
     @property
     def ok(self) -> bool:
         return not self.findings
+
+    def _cause(self) -> BaseException | None:
+        """The real exception, in the wording that most serializers share."""
+        errors = {f.message: f._error for f in reversed(self.findings) if f._error is not None}
+        messages = Counter(f.message for f in self.findings if f.message in errors)
+        return errors[messages.most_common(1)[0][0]] if errors else None
 
     def __str__(self) -> str:
         return render(

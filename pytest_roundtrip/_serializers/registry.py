@@ -9,9 +9,8 @@ from importlib.util import find_spec
 from typing import Any, Final
 
 from .. import _libraries
-from .._errors import OptionError
-from .._options.parse import PROTOCOLS, unknown
-from . import pickles
+from .._errors import OptionError, unknown
+from . import PROTOCOLS, pickles
 from .base import Serializer
 
 GROUPS: Final = frozenset({"default", "pickle"})

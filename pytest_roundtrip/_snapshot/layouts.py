@@ -22,6 +22,7 @@ class Layout:
     read: Read
     hooks: traits.Hooks
     adapter: Adapter | None
+    is_users: bool
     # Reading calls native code that nobody has vetted; this reads all the rest.
     read_cautiously: Read | None
 
@@ -79,7 +80,7 @@ class Layouts:
             has_own_eq=traits.has_own_eq(cls),
             by_value=by_value,
         )
-        return Layout(form, read, traits.hooks_of(cls), adapter, cautious)
+        return Layout(form, read, traits.hooks_of(cls), adapter, is_users, cautious)
 
 
 def _injected_hook(cls: type) -> str:

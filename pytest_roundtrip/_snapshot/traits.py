@@ -1,12 +1,11 @@
 """What a class's definition says about its instances: hooks, caches and mutability."""
 
 import copyreg
-from types import FunctionType
 from typing import Final, NamedTuple
 
 from .._libraries import VETTED
 from .._text import type_name
-from .classes import find, is_native, is_stdlib, mro, namespace, package_of
+from .classes import HEAP_TYPE, find, flags, is_native, is_stdlib, mro, namespace, package_of
 
 DUMP_HOOKS: Final = frozenset(
     {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
@@ -58,12 +57,11 @@ def hooks_of(cls: type) -> Hooks:
 
 def cached_names(cls: type) -> frozenset[str]:
     """Attributes that a `cached_property`, or a library's own version of it, fills in."""
-    return frozenset(
-        name
-        for base in mro(cls)[:-1]
-        for name, member in namespace(base).items()
-        if type(member) is not FunctionType and _is_cached_property(type(member))
-    )
+    names: set[str] = set()
+    for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
+        for kind in filter(_is_cached_property, set(map(type, members.values()))):
+            names.update(name for name, member in members.items() if type(member) is kind)
+    return frozenset(names)
 
 
 def _is_cached_property(kind: type) -> bool:

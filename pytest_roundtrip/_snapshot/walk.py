@@ -1,5 +1,6 @@
 """Walk an object graph, breadth first and without recursion, into a snapshot."""
 
+import gc
 import warnings
 from bisect import bisect_right
 from collections.abc import Hashable
@@ -9,7 +10,7 @@ from typing import Any, Final
 
 from .._errors import GraphTooLargeError
 from .._text import module_of, type_name
-from . import classes, definitions
+from . import classes, definitions, unfolding
 from .elements import Elements
 from .layouts import Layout, Layouts
 from .model import NAN, NEGATIVE_ZERO, Form, Kind, Snapshot
@@ -17,6 +18,8 @@ from .parts import Members, Numbers, Pairs, Parts, Record, Shared, Text, Unreada
 from .registry import UserParts
 
 _ATOMS: Final = frozenset(map(id, (str, int, bool, type(None), bytes, Text, Numbers)))
+
+_LEAST_MADE_UP: Final = 10_000
 
 _LIST: Final = Form(Kind.SEQUENCE, "list")
 _TUPLE: Final = Form(Kind.SEQUENCE, "tuple", mutable=False)
@@ -41,9 +44,15 @@ class Camera:
 
     def take(self, obj: object, define_root: bool = False) -> Snapshot:
         """`define_root` records a class or function by its definition even if it is importable."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return _Walk(self, obj, define_root).run()
+        collects = gc.isenabled()
+        gc.disable()  # the walk makes many small tuples, and no garbage
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return _Walk(self, obj, define_root).run()
+        finally:
+            if collects:
+                gc.enable()
 
 
 class _Walk:
@@ -53,6 +62,7 @@ class _Walk:
         self.defined = root if define_root else None
         self.layouts: dict[int, Layout] = {}
         self.tokens: dict[Hashable, Shared] = {}
+        self.adapted: list[object] = []
         self.first_in_memory: dict[Hashable, int] = {}
 
     def run(self) -> Snapshot:
@@ -99,10 +109,7 @@ class _Walk:
             forms.append(form)
             starts.append(start)
             if len(cells) > limit:
-                raise GraphTooLargeError(
-                    f"the object has more than max_objects={limit:,} parts; raise the option, "
-                    f"unless the state of {form.type_name} unfolds without end"
-                )
+                raise self._too_large(form)
         return snapshot
 
     def _other(self, value: Any, cls: type) -> Form:
@@ -154,9 +161,26 @@ class _Walk:
     def _instance(self, value: object, layout: Layout) -> Form:
         read = (self.camera.cautious and layout.read_cautiously) or layout.read
         self._record(read(value))
+        if layout.is_users:
+            self._count_adapted(value, layout.form)
         if layout.adapter and layout.adapter.probe:
             self.snapshot.probes.append((len(self.snapshot.objects), layout.adapter.probe))
         return layout.form
+
+    def _count_adapted(self, value: object, form: Form) -> None:
+        """An endless adapter would take minutes to reach `max_objects` itself."""
+        self.adapted.append(value)
+        allowed = max(self.camera.max_objects // 100, _LEAST_MADE_UP)
+        if len(self.adapted) % (2 * allowed) == 0:
+            root = self.snapshot.objects[0]
+            if unfolding.made_up(root, self.adapted) > allowed:
+                raise self._too_large(form)
+
+    def _too_large(self, form: Form) -> GraphTooLargeError:
+        return GraphTooLargeError(
+            f"the object is too large for max_objects={self.camera.max_objects:,}; raise the "
+            f"option, unless the state of {form.type_name} unfolds without end"
+        )
 
     def _define(self, parts: Parts) -> None:
         # A serializer also visits the globals that the code reads, and the record doesn't.

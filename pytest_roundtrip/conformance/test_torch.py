@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch", reason="the conformance suite checks torch"
 
 from .. import _context  # noqa: E402
 from .._api import Roundtrip  # noqa: E402
-from .._check.expected import Expectation  # noqa: E402
+from .._report.findings import Expectation  # noqa: E402
 from . import _faults  # noqa: E402
 from ._case import Case, lookup  # noqa: E402
 from ._catalog import CASES  # noqa: E402

@@ -1,0 +1,231 @@
+import json
+import pickle
+import random
+import threading
+
+import pytest
+from support import EIGHT, PICKLES, Box, Drops, check, kinds, only, planted, serializer, where
+
+import pytest_roundtrip
+from pytest_roundtrip import RoundtripError, assert_roundtrip, register_adapter
+
+
+class Blanks(Box):
+    def __getstate__(self):
+        self.handle = None
+        return vars(self)
+
+
+class BlanksAtOldProtocols(Box):
+    def __reduce_ex__(self, protocol):
+        if protocol == 0:
+            self.handle = None
+        return super().__reduce_ex__(protocol)
+
+
+class FillsCache(Box):
+    def __getstate__(self):
+        self._index = self._other = [1]
+        return vars(self)
+
+
+class Opens(Box):
+    def open(self):
+        self.cursor = (n for n in "a")
+
+
+class OpensWhenPrinted(Opens):
+    def __repr__(self):
+        self.open()
+        return "opened"
+
+
+class Prints(Drops):
+    def __repr__(self):
+        return str(self.lost)
+
+
+def test_the_public_names_are_those_of_the_manual():
+    public = {name for name in dir(pytest_roundtrip) if name[0] != "_"}
+    assert public - {"strategies", "conformance", "pytest_plugins"} == set(pytest_roundtrip.__all__)
+    assert all(callable(getattr(pytest_roundtrip, name)) for name in pytest_roundtrip.__all__)
+
+
+def test_the_copy_is_unused_and_from_the_last_serializer_that_passed():
+    obj, made = Box(rows=[]), []
+    last = serializer(pickle.dumps, lambda data: made.append(pickle.loads(data)) or made[-1])
+    copy = assert_roundtrip(obj, serializers=["pickle5", last], use=lambda o: o.rows.append(1))
+    assert (obj.rows, copy.rows) == ([1], [])
+    assert any(copy is candidate for candidate in made)
+    assert assert_roundtrip(obj, serializers="pickle5").rows == [1]
+
+
+def test_one_error_has_all_findings_and_the_real_cause():
+    with pytest.raises(RoundtripError) as caught:
+        assert_roundtrip(Box(pool=Box(guard=threading.Lock())), serializers=EIGHT)
+    assert isinstance(caught.value, AssertionError)
+    assert isinstance(caught.value.__cause__, TypeError)
+    assert len(caught.value.report.findings) == 7
+    assert str(caught.value).splitlines() == [
+        "Box fails 7 of 8 serializers: obj.pool.guard cannot be dumped",
+        "  dump  pickle0-5, cloudpickle  obj.pool.guard (_thread.lock): "
+        "TypeError: cannot pickle '_thread.lock' object",
+        "  ok    dill",
+        "Rerun one with --roundtrip-serializers=pickle0",
+    ]
+    assert repr(check([])) == "<Report: list passes 1 serializer>"
+
+
+def test_a_mutation_is_charged_to_each_serializer_that_does_it_and_the_original_stays_whole():
+    obj = Blanks(handle=[1])
+    assert kinds(check(obj, EIGHT)) == dict.fromkeys(EIGHT, "mutation")
+    assert obj.handle == [1]
+    assert kinds(check(BlanksAtOldProtocols(handle=1), EIGHT)) == {"pickle0": "mutation"}
+
+
+def test_without_the_guard_a_mutation_is_charged_to_the_first_that_does_it():
+    report = check(Blanks(handle=[1]), "pickle4,pickle5", crash_guard="never")
+    assert kinds(report) == {"pickle4": "mutation", "pickle5": "mismatch"}
+
+
+def test_filling_a_cache_is_no_mutation():
+    assert check(FillsCache(_other=None), EIGHT).ok
+
+
+def test_recording_runs_none_of_the_objects_code():
+    calls = []
+
+    class Watched:
+        __eq__ = __bool__ = __len__ = __repr__ = lambda self, *_: calls.append("dunder")
+        __dict__ = size = property(lambda self: calls.append("property"))
+
+    assert check(
+        Watched(), serializer(lambda _: 0, lambda _: Watched()), probe=False, crash_guard="never"
+    ).ok
+    assert calls == []
+
+
+def test_a_copy_that_cannot_be_printed_is_a_use_finding_unless_the_original_cannot_either():
+    assert where(check(Prints(lost=1), ignore="lost").findings) == [("use", "obj")]
+    assert check(Prints(lost=1), ignore="lost", probe=False).ok
+    assert check(Prints()).ok
+
+
+@pytest.mark.parametrize(
+    ("use", "path", "message"),
+    [
+        (lambda o: o.lost, "obj", "use() on the copy raised AttributeError"),
+        (lambda o: [len(vars(o))], "use(obj)[0]", "1 became 0"),
+        (lambda o: setattr(o, "size", len(vars(o))), "obj.size", "1 became 0"),
+        (lambda o: getattr(o, "lost", None), "use(obj)", "only for the copy"),
+    ],
+)
+def test_a_copy_must_behave_as_the_original(use, path, message):
+    finding = only(check(Drops(lost=1), ignore="lost", use=use))
+    assert (finding.kind, finding.path) == ("use", path)
+    assert message in finding.message
+
+
+def test_tolerance_is_for_results_and_never_for_state():
+    options = {"ignore": "lost", "use": lambda o: [getattr(o, "lost", 1.001), -0.0 * len(vars(o))]}
+    assert not check(Drops(lost=1.0), rtol=1e-4, **options).ok
+    assert check(Drops(lost=1.0), rtol=1e-2, **options).ok
+    assert check(Drops(lost=1.0), atol=1e-2, **options).ok
+    assert not planted([1.0], lambda _: [1.001], rtol=1, use=len).ok
+
+
+def test_each_use_draws_the_same_numbers_and_the_tests_own_state_is_kept():
+    state = random.getstate()
+    assert check(Box(), EIGHT, use=lambda _: random.random()).ok
+    assert random.getstate() == state
+
+
+def test_an_error_of_use_on_the_original_is_the_tests_own():
+    with pytest.raises(ZeroDivisionError):
+        check(Box(), use=lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize(("obj", "use"), [(Opens, Opens.open), (OpensWhenPrinted, None)])
+def test_what_breaks_after_use_is_marked(obj, use):
+    report = check(obj(), use=use)
+    finding = only(report)
+    assert (finding.kind, finding.path, finding.after_use) == ("dump", "obj.cursor", True)
+    assert str(report).splitlines()[0].endswith("cannot be dumped after use")
+
+
+def test_a_finding_from_before_the_use_is_not_repeated():
+    finding = only(check(Drops(lost=1, rows=[]), use=lambda o: o.rows.append(1)))
+    assert not finding.after_use
+
+
+def test_outside_a_test_an_expected_failure_that_does_not_happen_is_a_finding():
+    report = check(
+        Drops(lost=1), PICKLES[:2], xfail={"pickle0": "known", "pickle1": ("load", "why")}
+    )
+    assert [(f.serializer, f.kind) for f in report.findings] == [
+        ("pickle1", "mismatch"),
+        ("pickle1", "xpass"),
+    ]
+    assert "[known]" in str(report)
+
+
+def test_a_users_serializer_may_return_anything():
+    as_json = serializer(json.dumps, json.loads)
+    assert check({"a": [1]}, as_json).ok
+    assert only(check({"a": (1,)}, as_json)).path == "obj['a']"
+
+
+class Handle(Drops):
+    pass
+
+
+class SubHandle(Handle):
+    pass
+
+
+class Table(dict):
+    pass
+
+
+def test_an_adapter_replaces_attributes_and_the_nearest_class_wins():
+    register_adapter(Handle, lambda handle: {"name": handle.name})
+    register_adapter(SubHandle, lambda handle: {"_size": getattr(handle, "lost", None)})
+    assert check(Handle(name="a", lost=1)).ok
+    assert only(planted(Handle(name="a"), lambda c: setattr(c, "name", "b"))).path == "obj.name"
+    assert only(check(SubHandle(name="a", lost=1))).path == "obj._size"
+    hidden = only(check(Handle(name="a"), use=lambda h: setattr(h, "lock", threading.Lock())))
+    assert (hidden.path, hidden.after_use) == ("obj.lock", True)
+
+
+def test_an_adapter_leaves_a_containers_items_compared():
+    register_adapter(Table, lambda table: {"size": len(table)})
+    assert only(planted(Table(a=1), lambda c: c.update(a=2))).path == "obj['a']"
+
+
+def test_an_adapter_follows_a_class_that_is_rebuilt_by_value():
+    class Local(Drops):
+        pass
+
+    register_adapter(Local, lambda local: {"name": local.name})
+    assert check(Local(name="a", lost=1), "dill,cloudpickle").ok
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        (lambda _: 1 / 0, "raised ZeroDivisionError"),
+        (lambda _: {}, "non-empty dict"),
+        (lambda _: [1], "not list"),
+    ],
+)
+def test_an_adapters_mistake_is_its_own_error(parts, message):
+    cls = type("Adapted", (), {})
+    register_adapter(cls, parts)
+    with pytest.raises(RuntimeError, match=f"the adapter for .*Adapted .*{message}"):
+        check([cls()])
+
+
+@pytest.mark.parametrize(("cls", "parts"), [(Box(), vars), (dict, vars), (Box, None)])
+def test_an_adapter_needs_a_class_and_a_function(cls, parts):
+    with pytest.raises((TypeError, ValueError), match="adapter"):
+        register_adapter(cls, parts)

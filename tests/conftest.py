@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def no_job_summary(monkeypatch):
+    """The runs that tests start must not write into a real job summary."""
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture
+def run_plain(pytester):
+    return lambda *args: pytester.runpytest_subprocess(
+        "--strict-markers", "-W", "error", *args, timeout=240
+    )
+
+
+@pytest.fixture(params=[(), ("-n", "2")], ids=["plain", "xdist"])
+def run(run_plain, request):
+    """Runs pytest as a user would, once plain and once under xdist."""
+    return lambda *args: run_plain(*request.param, *args)
+
+
+@pytest.fixture
+def no_fork(monkeypatch):
+    monkeypatch.delattr(os, "fork")

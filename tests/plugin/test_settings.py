@@ -1,0 +1,98 @@
+import shlex
+
+import pytest
+
+CHECKS = "def test_checks(roundtrip):\n    roundtrip([])"
+MISSING_TORCH = "import sys\nsys.modules['torch'] = None"
+
+
+def header(result):
+    return next(line for line in result.outlines if line.startswith("roundtrip: "))
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        (
+            "--roundtrip-protocols=9",
+            "--roundtrip-protocols: unknown protocol '9'; choose from 0, 1*",
+        ),
+        (
+            "--roundtrip-serializers=dil",
+            "--roundtrip-serializers: unknown serializer 'dil'; choose*",
+        ),
+        ("--roundtrip-serializers=torch_save", "*serializer 'torch_save' needs torch*"),
+        ("--roundtrip-devices=cuda", "*device 'cuda' is not available: torch can't be imported"),
+        (
+            "-oroundtrip_devices=gpu",
+            "roundtrip_devices: unknown device 'gpu'; choose from cpu, cuda*",
+        ),
+    ],
+)
+def test_a_bad_setting_is_a_one_line_usage_error(pytester, run, argument, message):
+    pytester.makeconftest(MISSING_TORCH)
+    pytester.makepyfile(CHECKS)
+    result = run(argument)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert len([line for line in result.errlines if line]) == 1
+    result.stderr.fnmatch_lines([f"ERROR: {message}"])
+
+
+def test_a_misspelt_ini_key_is_a_usage_error(pytester, run_plain):
+    pytester.makeini("[pytest]\nroundtrip_protocol = 5")
+    run_plain().stderr.fnmatch_lines(["ERROR: unknown ini key 'roundtrip_protocol'; choose from*"])
+
+
+def test_what_is_missing_skips_a_device_and_fails_a_serializer(pytester, run_plain):
+    pytester.makeconftest(MISSING_TORCH)
+    pytester.makepyfile("""
+        import pytest
+
+        def test_device(roundtrip_device): ...
+
+        @pytest.mark.roundtrip(serializers="torch_save")
+        def test_saves(): ...
+    """)
+    result = run_plain("-rs")
+    result.assert_outcomes(passed=1, skipped=1, errors=1)
+    result.stdout.fnmatch_lines(["*'torch_save' needs torch*", "*device 'cuda' is not available*"])
+
+
+def test_the_header_can_be_pasted_back(pytester, run_plain):
+    pytester.makeini(
+        "[pytest]\nroundtrip_protocols = 0-2\nroundtrip_timeout = 7\nroundtrip_devices = cpu,cuda"
+    )
+    path = pytester.makepyfile(CHECKS)
+    first = header(run_plain("--roundtrip-new-process", "--roundtrip-strict", "grad", path))
+    assert first == (
+        "roundtrip: --roundtrip-serializers=default --roundtrip-protocols=0,1,2 "
+        "--roundtrip-strict=grad --roundtrip-new-process --roundtrip-timeout=7"
+    )
+    (pytester.path / "tox.ini").unlink()
+    again = run_plain(*shlex.split(first)[1:])
+    again.assert_outcomes(passed=1)
+    assert header(again) == first
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "tool.pytest.ini_options",
+        pytest.param("tool.pytest", marks=pytest.mark.skipif("pytest.version_tuple < (9,)")),
+    ],
+)
+def test_toml_values_may_have_their_natural_types(pytester, run_plain, table):
+    pytester.makepyprojecttoml(
+        f"[{table}]\nroundtrip_protocols = [0, 5]\nroundtrip_strict = true\n"
+        'roundtrip_timeout = 1.5\nroundtrip_ignore = ["a"]'
+    )
+    assert header(run_plain()).endswith(
+        "=0,5 --roundtrip-strict=grad,storage,layout,metadata,cache --roundtrip-timeout=1.5"
+    )
+
+
+def test_the_plugin_can_be_named_without_its_entry_point(pytester, run_plain, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makeconftest("pytest_plugins = ['pytest_roundtrip']")
+    pytester.makepyfile(CHECKS)
+    run_plain().assert_outcomes(passed=1)

@@ -1,0 +1,71 @@
+"""Helpers and sample classes. They are importable, so every serializer can find them."""
+
+import itertools
+import pickle
+
+from pytest_roundtrip import register_serializer, roundtrip_report
+
+# Tests name their serializers, so that a run with --roundtrip-protocols doesn't change answers.
+PICKLES = [f"pickle{protocol}" for protocol in range(6)]
+EIGHT = [*PICKLES, "dill", "cloudpickle"]
+_numbers = itertools.count()
+_plant = []
+
+
+class Box:
+    def __init__(self, /, **fields):
+        vars(self).update(fields)
+
+
+class Drops(Box):
+    """Leaves out the attributes whose names end in `lost`."""
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if not name.endswith("lost")}
+
+
+def check(obj, serializers="pickle5", **options):
+    return roundtrip_report(obj, serializers=serializers, **options)
+
+
+def where(findings):
+    return [(finding.kind, finding.path) for finding in findings]
+
+
+def kinds(report):
+    return {finding.serializer: finding.kind for finding in reversed(report.findings)}
+
+
+def only(report):
+    assert len(report.findings) == 1, str(report)
+    return report.findings[0]
+
+
+def topics(report):
+    assert report.ok, str(report)
+    return {note.topic for note in report.notes}
+
+
+def serializer(dumps, loads):
+    name = f"custom{next(_numbers)}"
+    register_serializer(name, dumps, loads)
+    return name
+
+
+def _load_and_damage(data):
+    damage, loads = _plant[-1][:2]
+    copy = loads(data)
+    replacement = damage(copy)
+    return copy if replacement is None else replacement
+
+
+_PLANTING = serializer(lambda obj: _plant[-1][2](obj), _load_and_damage)
+
+
+def planted(obj, damage, through=pickle, **options):
+    """Check with a serializer that calls `damage(copy)`, which may return a replacement."""
+    _plant.append((damage, through.loads, through.dumps))
+    try:
+        return check(obj, _PLANTING, **{"crash_guard": "never", **options})
+    finally:
+        _plant.pop()

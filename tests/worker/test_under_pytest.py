@@ -1,0 +1,113 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+def test_the_other_interpreter_finds_test_modules_and_conftest(pytester, run, mode):
+    pytester.makepyfile(
+        **{
+            "suite/conftest": """
+                import pickle, pytest
+                from pytest_roundtrip import register_adapter, register_serializer
+
+                class Handle:
+                    def __getstate__(self):
+                        return {"name": self.name}
+
+                def loads(data):
+                    return pickle.loads(data)
+
+                register_adapter(Handle, lambda handle: {"name": handle.name})
+                register_serializer("mine", pickle.dumps, loads)
+
+                @pytest.fixture
+                def handle():
+                    made = Handle()
+                    made.name, made.port = "a", 1
+                    return made
+            """,
+            "suite/deep/test_keys": """
+                class Key:
+                    def __init__(self, name):
+                        self.name, self.hashed = name, hash(name)
+
+                def test_healthy(roundtrip, handle):
+                    roundtrip([handle, Key("k")], use=lambda pair: pair[1].name)
+
+                def test_stale(roundtrip):
+                    roundtrip(Key("k"), use=lambda key: key.hashed == hash("k"))
+            """,
+        }
+    )
+    result = run(
+        "--roundtrip-new-process",
+        "suite",
+        f"--import-mode={mode}",
+        "--roundtrip-serializers=default,mine",
+    )
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(
+        ["*use  pickle0-5, dill, cloudpickle, mine*True became False (in a new process)"]
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("args", "ending"),
+    [
+        ([], signal.SIGINT),
+        (["--roundtrip-new-process"], signal.SIGINT),
+        (["--roundtrip-new-process", "-n", "2"], signal.SIGINT),
+        (["--roundtrip-new-process"], signal.SIGTERM),
+    ],
+)
+def test_an_interrupt_stops_pytest_and_leaves_no_process(pytester, args, ending):
+    pytester.makepyfile("""
+        import pathlib, time
+
+        class Hangs:
+            def __getstate__(self):
+                return 1
+
+            def __setstate__(self, state):
+                pathlib.Path("hanging").touch()
+                time.sleep(3600)
+
+        def test_hangs(roundtrip):
+            roundtrip(Hangs())
+    """)
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", *args],
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert eventually((pytester.path / "hanging").exists)
+            children = psutil.Process(process.pid).children(recursive=True)
+            os.killpg(process.pid, ending)
+            assert process.wait(30) != 0
+        finally:
+            process.kill()
+    assert children
+    assert eventually(lambda: not any(map(is_running, children)))
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
