@@ -64,7 +64,8 @@ def _graph(graph: Any) -> Parts:
 
 
 def _node(node: Any) -> Parts:
-    return {Label("graph"): node.graph, fact("position"): list(node.graph.nodes).index(node)}
+    positions = {other: position for position, other in enumerate(node.graph.nodes)}
+    return {Label("graph"): node.graph, fact("position"): positions.get(node)}
 
 
 def _canonical(code: str) -> str:

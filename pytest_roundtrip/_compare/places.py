@@ -36,7 +36,8 @@ class Place(NamedTuple):
             what = clip(f"{self.what} {label.name}".lstrip(), _LONGEST)
             place = Place(self.path, what, self.topic, name=label.name)
         else:
-            place = self._replace(style=label.style, name=label.name)
+            style = self.style if label.style is Style.INLINE else label.style
+            place = self._replace(style=style, name=label.name)
         return place._replace(topic=label.topic) if label.topic and not self.topic else place
 
     def item(self, index: int) -> "Place":

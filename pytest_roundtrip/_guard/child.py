@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any, Final, NoReturn
 
 from .. import _libraries
-from .ending import DONE, START, Death, Message, Send, listen
+from .ending import DONE, START, Death, Message, Send, listen, post
 
 _STACK_SECONDS: Final = 0.5  # for a hung child to print its stack
 _ORPHAN_SECONDS: Final = 10  # beyond its time, after which a child ends itself
@@ -113,7 +113,7 @@ def _be_the_child(
     def send(message: Message) -> None:
         if message[0] == START:
             signal.alarm(int(min(2 * timeout, 1e8)) + _ORPHAN_SECONDS)
-        writer.send(message)
+        post(writer, message)
 
     try:
         _isolate(output)
@@ -121,7 +121,7 @@ def _be_the_child(
             for _, runtime in _libraries.runtimes():
                 runtime.prepare_child()
         work(send)
-        writer.send((DONE,))
+        send((DONE,))
     except BaseException:
         os.write(2, traceback.format_exc().encode(errors="replace"))
     finally:

@@ -1,5 +1,6 @@
 """Listen to another process until it finishes, dies or runs out of time."""
 
+import pickle
 import re
 import signal
 import time
@@ -51,6 +52,11 @@ class Death(NamedTuple):
             text += f", in {frame['function']} ({file}:{frame['line']})"
         printed = self.output.partition("Fatal Python error")[0].strip().splitlines()
         return f"{text}: {clip(printed[-1].strip(), 200)}" if printed else text
+
+
+def post(connection: Connection, message: object) -> None:
+    """Not `connection.send`, which torch patches to move tensors into shared memory."""
+    connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
 def listen(

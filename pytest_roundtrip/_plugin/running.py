@@ -11,7 +11,7 @@ from .._errors import NothingToRunError, OptionError
 from .._options import devices
 from .._options.table import Layer
 from .._report.findings import Expectation
-from .._report.report import Report, RoundtripError
+from .._report.report import Report
 from .._serializers import registry
 from . import items, settings
 from .tally import Tally
@@ -104,7 +104,7 @@ class RunningTest(Session):
             names = tuple(dict.fromkeys(finding.serializer for finding in unmet))
             report = Report(unmet, [], self.item.name, names)
             self.tally.add(report, is_check=False)
-            raise RoundtripError(report)
+            pytest.fail(str(report), pytrace=False)
 
     def check_devices(self) -> None:
         __tracebackhide__ = True

@@ -70,7 +70,7 @@ def read(config: pytest.Config) -> Settings:
 def _ini_value(config: pytest.Config, key: str) -> object:
     try:
         value = config.getini(key)
-    except TypeError:
+    except (TypeError, pytest.UsageError):
         # A native TOML table has numbers, booleans and lists, and a key can declare only one type.
         value = config._inicfg[key].value
     return None if value == "" else value

@@ -11,7 +11,7 @@ from typing import Final
 
 from .._errors import WorkerError
 from .._guard.child import can_fork, read_tail
-from .._guard.ending import DONE, Death, Message, Send, listen
+from .._guard.ending import DONE, Death, Message, Send, listen, post
 from .job import Job
 from .server import DIED
 
@@ -72,7 +72,7 @@ class _Worker:
 
         self.is_clean = self.forks
         with suppress(OSError):  # listening shows why
-            self.connection.send(job)
+            post(self.connection, job)
         # A worker that forks keeps the time itself, and only its own hang is left to catch.
         timeout = job.timeout + (_GRACE_SECONDS if self.forks else 0)
         for seconds in (_START_SECONDS, timeout):

@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection, Listener
 from typing import Final
 
 from .. import _libraries
 from .._guard.child import can_fork, run_in_child
-from .._guard.ending import DONE
+from .._guard.ending import DONE, post
 from .job import Job
 
 DIED: Final = "died"  # (DIED, Death)
@@ -30,15 +31,16 @@ def serve(forks: bool) -> None:
 
 
 def _do(job: Job, connection: Connection, forks: bool) -> None:
+    send = partial(post, connection)
     job.surroundings.enter()
     for library in job.libraries:
         with suppress(Exception):  # a load that needs it will say what is wrong
             import_module(library)
             _libraries.adapter_modules(library)
     list(_libraries.runtimes())
-    connection.send((DONE,))
+    send((DONE,))
     if not forks:
-        job.run(connection.send)
-    elif death := run_in_child(job.run, job.timeout, connection.send, watching=connection):
-        connection.send((DIED, death))
-    connection.send((DONE,))
+        job.run(send)
+    elif death := run_in_child(job.run, job.timeout, send, watching=connection):
+        send((DIED, death))
+    send((DONE,))

@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from support import EIGHT, Box, check, kinds, only, planted, topics

@@ -192,7 +192,8 @@ def test_an_fx_modules_code_counts_and_its_metadata_is_a_note():
     node.meta["cost"], node.name = 1, "renamed"
     module.recompile()
     assert topics(check([module], EIGHT)) == {"metadata"}
-    assert check(node, "deepcopy").ok
+    assert check(node).ok
+    assert only(check(node, "deepcopy")).message == "position: 2 became None"
     assert (
         only(planted(module, lambda m: setattr(m, "_code", m._code.replace("sin", "cos")))).path
         == "obj.code"

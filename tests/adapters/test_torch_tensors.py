@@ -57,7 +57,7 @@ def sparse(index):
         (lambda: torch.eye(2), lambda: torch.ones(2, 2), "2 of 4 elements differ, first at index [0, 1]: 0.0 became 1.0"),
         (lambda: torch.zeros(10**5), lambda: torch.arange(10**5) // 99_999.0, "1 of 100,000 elements differ, first at index [99999]"),
         (lambda: torch.tensor(0.0).half(), lambda: torch.tensor(-0.0).half(), "0.0 became -0.0"),
-        (lambda: torch.tensor([1j]).conj(), lambda: torch.tensor([1j]), "-1j) became 1j"),
+        (lambda: torch.tensor([1j]).conj(), lambda: torch.tensor([1j]), "-1j became 1j"),
         (lambda: torch.tensor([True]), lambda: torch.tensor([False]), "True became False"),
         (lambda: torch.zeros(1).to(torch.float8_e5m2), lambda: torch.ones(1).to(torch.float8_e5m2), "0.0 became 1.0"),
         (lambda: torch.arange(2).expand(5, 2), lambda: torch.zeros(5, 2).long(), "5 of 10 elements"),

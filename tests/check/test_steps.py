@@ -46,7 +46,7 @@ class Prints(Drops):
 
 
 def test_the_public_names_are_those_of_the_manual():
-    public = {name for name in dir(pytest_roundtrip) if name[0] != "_"}
+    public = {name for name in dir(pytest_roundtrip) if name[0].isalpha()}
     assert public - {"strategies", "conformance", "pytest_plugins"} == set(pytest_roundtrip.__all__)
     assert all(callable(getattr(pytest_roundtrip, name)) for name in pytest_roundtrip.__all__)
 

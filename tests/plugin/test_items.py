@@ -120,7 +120,7 @@ def test_expected_failures(pytester, run):
     result = run("-rx")
     result.assert_outcomes(passed=3, xfailed=1, failed=1)
     result.stdout.fnmatch_lines(
-        ["E * xpass  dill  obj: the expected failure did not happen: fixed long ago"]
+        ["  xpass  dill  obj: the expected failure did not happen: fixed long ago"]
     )
     result.stdout.fnmatch_lines(["XFAIL*test_one_item_xfails?pickle5?*a lambda"])
 

@@ -1,0 +1,159 @@
+import copy
+import faulthandler
+import io
+import os
+import pickle
+from pathlib import Path
+
+import cloudpickle
+import dill
+import pytest
+import torch
+from torch import distributions, nn, optim
+
+from pytest_roundtrip.conformance._catalog import CASES
+from pytest_roundtrip.conformance._faults import FAULTS, REFERENCE_TORCH, by_serializer
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+on_reference = pytest.mark.skipif(
+    not torch.__version__.startswith(REFERENCE_TORCH) or not hasattr(os, "fork"),
+    reason=f"needs torch {REFERENCE_TORCH} and fork",
+)
+
+
+def save(obj):
+    torch.save(obj, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+BARE = {
+    **{f"pickle{p}": (lambda obj, p=p: pickle.dumps(obj, p), pickle.loads) for p in range(6)},
+    "dill": (dill.dumps, dill.loads),
+    "cloudpickle": (cloudpickle.dumps, pickle.loads),
+    "torch_save": (save, lambda data: torch.load(io.BytesIO(data), weights_only=False)),
+    "deepcopy": (copy.deepcopy, lambda made: made),
+}
+
+
+def raises(action):
+    try:
+        action()
+    except Exception:
+        return True
+    return False
+
+
+def jagged_is_broken(made):
+    tensor = made[0] if isinstance(made, list) else made
+    return tensor.shape != (tensor * 2).shape
+
+
+# What shows each silent fault, given the original and the copy, by a word of its reason.
+SIGNS = {
+    "typed one": lambda a, b: type(b) is not type(a),
+    "Parameter subclass": lambda a, b: type(b) is not type(a),
+    "requires_grad": lambda a, b: not b.requires_grad,
+    "its attributes": lambda a, b: not hasattr(b, "no_decay"),
+    "ragged size": lambda a, b: jagged_is_broken(b),
+    "convolution": lambda a, b: raises(b.state_dict),
+    "dynamic=": lambda a, b: b.dynamo_ctx._dynamic is None,
+    "wrapper's hooks": lambda a, b: not b._forward_hooks,
+    "frozen": lambda a, b: torch.equal(b(), b()),
+    "moves to the CPU": lambda a, b: (b if torch.is_tensor(b) else b.weight).device.type == "cpu",
+    "sparse meta": lambda a, b: not b.is_sparse or b._nnz() != a._nnz(),
+    "LBFGS": lambda a, b: raises(lambda: b.step(float)),
+    "Gumbel": lambda a, b: raises(b.sample),
+}
+
+
+def bare_outcome(name, device, serializer, fault):
+    """With no part of the checker, in a child."""
+
+    def ending():
+        with torch.device(device):
+            obj = CASES[name].build()
+        if name == "module.spectral_norm":  # only a call leaves it a weight with history
+            CASES[name].use(obj)
+        dumps, loads = BARE[serializer]
+        made = []
+        if raises(lambda: made.append(dumps(obj))):
+            return "dump"
+        if raises(lambda: made.append(loads(made[0]))):
+            return "load"
+        return (
+            None
+            if any(w in fault.reason and sign(obj, made[1]) for w, sign in SIGNS.items())
+            else "ok"
+        )
+
+    if fault.kind != "crash":
+        return ending()
+    if (pid := os.fork()) == 0:
+        faulthandler.disable()
+        torch.set_num_threads(1)
+        raises(ending)
+        os._exit(0)
+    return "crash" if os.WIFSIGNALED(os.waitpid(pid, 0)[1]) else "ok"
+
+
+@on_reference
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.reason)
+def test_each_known_fault_happens_with_bare_calls(fault):
+    device = "cpu" if fault.devices == ".*" else "meta"
+    names = ["tensor.sparse_coo_uncoalesced"] if "sparse meta" in fault.reason else CASES
+    outcomes = {
+        bare_outcome(name, device, serializer, fault)
+        for name in names
+        for serializer, holding in by_serializer(name, device).items()
+        if holding is fault
+    }
+    assert outcomes == {fault.kind} or (fault.uncertain and outcomes == {"ok"})
+
+
+@on_reference
+@pytest.mark.parametrize(
+    ("prefix", "module", "base", "abstract"),
+    [
+        ("nn", nn, nn.Module, set()),
+        ("optim", optim, optim.Optimizer, {"Optimizer"}),
+        ("optim", optim.lr_scheduler, optim.lr_scheduler.LRScheduler, {"LRScheduler"}),
+        (
+            "distribution",
+            distributions,
+            distributions.Distribution,
+            {"Distribution", "ExponentialFamily"},
+        ),
+    ],
+)
+def test_the_catalog_has_every_public_class(prefix, module, base, abstract):
+    public = {
+        n
+        for n, c in vars(module).items()
+        if n[0] != "_" and isinstance(c, type) and issubclass(c, base)
+    }
+    assert {name for name in public if f"{prefix}.{name}" not in CASES} == abstract
+
+
+def test_the_manual_lists_every_fault():
+    page = (Path(__file__).parents[2] / "docs/torch-faults.md").read_text().replace("`", "").lower()
+    assert [fault.reason for fault in FAULTS if fault.reason.lower() not in page] == []
+
+
+@on_reference
+@pytest.mark.parametrize(
+    ("release", "outcomes"), [("2.13.0", {"failed": 1}), ("9.9.9", {"passed": 1})]
+)
+def test_a_fault_that_is_gone_fails_only_on_the_reference_release(
+    pytester, run_plain, release, outcomes
+):
+    pytester.makepyfile(
+        fixed=f"""
+        import torch
+        torch.__version__ = {release!r}
+        del torch.distributions.Transform.__getstate__
+    """
+    )
+    result = run_plain(
+        "-p", "fixed", "--pyargs", "pytest_roundtrip.conformance", "-k", "Gumbel and cpu"
+    )
+    result.assert_outcomes(**outcomes)
