@@ -74,7 +74,7 @@ def modules() -> None:
     for load, module, rounds in (
         ("`nn.Linear(8, 8)`", nn.Linear(8, 8), 300),
         ("`nn.Transformer(64, 4, 3, 3, 128)`", nn.Transformer(64, 4, 3, 3, 128), 21),
-        ("a module with 32 MB of weights", nn.Linear(2896, 2896), 7),
+        ("a module with 32 MB of weights", nn.Linear(2896, 2896), 11),
     ):
         baselines = {
             "bare": timed(bare, module),
@@ -149,7 +149,7 @@ def startup() -> None:
             "starting pytest on another suite",
             run(),
             {"without the plugin": run("-pno:roundtrip")},
-            60,
+            150,
         )
 
 

@@ -1,4 +1,4 @@
-"""The functions that users call."""
+"""The functions that users call, and every other public name."""
 
 from collections.abc import Callable, Iterable, Mapping
 from re import Pattern
@@ -11,8 +11,11 @@ from ._errors import NothingToRunError, OptionError, UnknownOptionError
 from ._options.merge import Layers, Options
 from ._options.parse import Refusal
 from ._options.table import parse_layer
+from ._report.findings import Finding as Finding
 from ._report.report import Report, RoundtripError
 from ._serializers import registry
+from ._serializers.registry import register_serializer as register_serializer
+from ._snapshot.registry import register_adapter as register_adapter
 
 T = TypeVar("T")
 _Classes = type[BaseException] | tuple[type[BaseException], ...]

@@ -1,4 +1,7 @@
-"""The entry point. Being separate lets users also name the plugin in `pytest_plugins`."""
+"""The entry point. Being separate lets users also name the plugin in `pytest_plugins`.
+
+PYTEST_DONT_REWRITE
+"""
 
 import sys
 from importlib.machinery import ModuleSpec, PathFinder

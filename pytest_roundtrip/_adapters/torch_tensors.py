@@ -11,7 +11,9 @@ from .._snapshot.classes import attributes, find
 from .._snapshot.parts import Adapter, Label, Numbers, Parts, Probe, Record, Shared, Text, fact
 from .torch_values import values_of
 
-DTYPE, SHAPE, LAYOUT, DEVICE, VALUES = map(fact, ("dtype", "shape", "layout", "device", "values"))
+_DTYPE, _SHAPE, _LAYOUT, _DEVICE, _VALUES = map(
+    fact, ("dtype", "shape", "layout", "device", "values")
+)
 _REQUIRES_GRAD: Final = fact("requires_grad")
 _STRIDES: Final = fact("strides", "layout")
 _MEMORY: Final = fact("memory", "layout")
@@ -27,11 +29,15 @@ _PER_CHANNEL: Final = ("per_channel_scales", "per_channel_zero_points", "per_cha
 _SIZE_CACHES: Final = ("_sym_", "_symint_")
 
 READ_SHAPE: Final = Probe("reading the shape of", attrgetter("shape"))
-text: Final = cache(Text)
 
 
-def _autograd_state(tensor: Any) -> Parts:
-    parts: Parts = {_REQUIRES_GRAD: tensor.requires_grad}
+@cache
+def _kind(dtype: Any, layout: Any, device: Any, requires_grad: bool) -> tuple[Parts, str]:
+    parts = {_LAYOUT: Text(layout), _DTYPE: Text(dtype), _DEVICE: Text(device)}
+    return parts | {_REQUIRES_GRAD: requires_grad}, str(device)
+
+
+def _add_autograd(parts: Parts, tensor: Any) -> None:
     is_leaf = tensor.is_leaf
     if not is_leaf:
         parts[_HISTORY] = Text(type(tensor.grad_fn).__name__)
@@ -39,7 +45,6 @@ def _autograd_state(tensor: Any) -> Parts:
         parts[_GRAD] = grad
     if hooks := len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ()):
         parts[_HOOKS] = hooks
-    return parts
 
 
 def _python_attributes(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
@@ -52,17 +57,19 @@ def _python_attributes(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
 
 
 def _tensor(tensor: Any) -> Parts:
-    return _stored(tensor) | _python_attributes(tensor) if tensor.__dict__ else _stored(tensor)
+    parts = _stored(tensor)
+    return parts | _python_attributes(tensor) if tensor.__dict__ else parts
 
 
 def _stored(tensor: Any) -> Parts:
-    layout, device = tensor.layout, text(tensor.device)
-    parts = _autograd_state(tensor)
-    parts[DTYPE], parts[LAYOUT], parts[DEVICE] = text(tensor.dtype), text(layout), device
+    layout = tensor.layout
+    kind, device = _kind(tensor.dtype, layout, tensor.device, tensor.requires_grad)
+    parts = kind.copy()
+    _add_autograd(parts, tensor)
     if tensor.is_nested:
         parts[fact("components")] = [part.clone() for part in tensor.detach().unbind()]
     else:
-        parts[SHAPE] = shape = Numbers(tensor.shape)
+        parts[_SHAPE] = shape = Numbers(tensor.shape)
         if layout is torch.strided:
             _add_strided(parts, tensor, shape, device)
         else:
@@ -73,10 +80,11 @@ def _stored(tensor: Any) -> Parts:
 def _add_strided(parts: Parts, tensor: Any, shape: Numbers, device: str) -> None:
     strides = tensor.stride()
     parts[_STRIDES] = Numbers(strides)
-    parts[VALUES] = values_of(tensor, shape, strides, device)
-    if tensor.is_conj() or tensor.is_neg():
-        parts[fact("lazy conjugation", "layout")] = True
-    if device == "cpu" and tensor.untyped_storage().is_shared():
+    storage, lazy = tensor.untyped_storage(), (tensor.is_conj(), tensor.is_neg())
+    parts[_VALUES] = values_of(tensor, storage, shape, strides, device, lazy)
+    if lazy != (False, False):
+        parts[fact("lazy conjugation", "layout")] = Text("pending")
+    if device == "cpu" and storage.is_shared():
         parts[_MEMORY] = Text("shared")
     elif device == "cpu" and torch.cuda._initialized and tensor.is_pinned():
         parts[_MEMORY] = Text("pinned")
@@ -96,12 +104,12 @@ def _unstrided(tensor: Any, layout: Any) -> Parts:
     if layout is torch.sparse_coo:
         return {
             fact("indices"): tensor._indices(),
-            VALUES: tensor._values(),
+            _VALUES: tensor._values(),
             fact("is_coalesced"): tensor.is_coalesced(),
         }
     if layout in _COMPRESSED:
         return {fact(name): getattr(tensor, name)() for name in (*_COMPRESSED[layout], "values")}
-    return {VALUES: tensor.to_dense()}
+    return {_VALUES: tensor.to_dense()}
 
 
 def subclass_parts(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
@@ -110,7 +118,9 @@ def subclass_parts(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
         plain = _Unhooked(tensor)
         if _is_wrapper(tensor):
             # Its shape may be computed in Python, and reading it then changes the tensor.
-            return {DTYPE: text(plain.dtype)} | _autograd_state(plain) | own
+            parts: Parts = {_DTYPE: Text(plain.dtype), _REQUIRES_GRAD: plain.requires_grad}
+            _add_autograd(parts, plain)
+            return parts | own
         return _stored(plain) | own
 
 
@@ -120,7 +130,7 @@ def without_class(tensor: Any) -> Record:
 
 
 def _fake(tensor: Any) -> Parts:
-    shape = {SHAPE: Text(tuple(tensor.shape))}
+    shape = {_SHAPE: Text(tuple(tensor.shape))}
     return shape | subclass_parts(tensor, without=("fake_mode", "constant", "real_tensor"))
 
 
@@ -152,11 +162,11 @@ def _for_class(cls: type) -> Adapter:
 def _storage(storage: Any) -> Parts:
     untyped = getattr(storage, "_untyped_storage", storage)
     as_bytes = torch.empty(0, dtype=torch.uint8, device=untyped.device).set_(untyped)
-    return {DTYPE: text(getattr(storage, "dtype", torch.uint8)), fact("bytes"): as_bytes}
+    return {_DTYPE: Text(getattr(storage, "dtype", torch.uint8)), fact("bytes"): as_bytes}
 
 
 def _generator(generator: Any) -> Parts:
-    return {DEVICE: text(generator.device), fact("random state"): generator.get_state()}
+    return {_DEVICE: Text(generator.device), fact("random state"): generator.get_state()}
 
 
 _BY_NAME: Final = Adapter(

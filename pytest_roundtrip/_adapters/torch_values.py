@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.elements import Elements, Tolerance, Unequal, stored_view
+from .._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, stored_view
 from .._snapshot.parts import Unreadable
 
 _INTEGERS: Final = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -63,14 +63,23 @@ def _numbers(bits: Any, dtype: Any) -> Any:
 
 
 def _host_bytes(address: int, size: int, keeping_alive: object) -> Any:
+    if size <= KEPT_BYTES:
+        return ctypes.string_at(address, size)
     contents = (ctypes.c_char * size).from_address(address)
     contents.owner = keeping_alive  # type: ignore[attr-defined]
     return contents
 
 
-def values_of(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...], device: str) -> object:
+def values_of(
+    tensor: Any,
+    storage: Any,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    device: str,
+    lazy: tuple[bool, bool],
+) -> object:
     """Runs none of a subclass's code, provided that `__torch_function__` is switched off."""
-    storage, dtype, offset = tensor.untyped_storage(), tensor.dtype, tensor.storage_offset()
+    dtype, offset = tensor.dtype, tensor.storage_offset()
     size, count = dtype.itemsize, tensor.numel()
     if not count or device == "meta":
         return TensorElements(dtype, shape, shape, bytes, device=device)
@@ -82,18 +91,17 @@ def values_of(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...], dev
         if is_dense
         else 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
     )
-    address = storage.data_ptr()
-    if storage.nbytes() < (offset + span) * size or not address:
+    address, needed = storage.data_ptr(), (offset + span) * size
+    if storage.nbytes() < needed or not address:
         return Unreadable("<freed storage>")
-    conjugate, negate = tensor.is_conj(), tensor.is_neg()
+    conjugate, negate = lazy
     if is_dense and device == "cpu" and not (conjugate or negate):
 
         def read_in_place() -> Any:
             # The storage may have been resized since.
-            available = storage.nbytes() - offset * size
-            return _host_bytes(
-                storage.data_ptr() + offset * size, max(min(count * size, available), 0), storage
-            )
+            if storage.nbytes() < needed:
+                return b""
+            return _host_bytes(storage.data_ptr() + offset * size, count * size, storage)
 
         return TensorElements(dtype, shape, shape, read_in_place, address, device)
 
@@ -101,7 +109,7 @@ def values_of(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...], dev
     plain_dtype = dtype if conjugate or negate else _INTEGERS.get(size, dtype)
 
     def read() -> Any:
-        if storage.nbytes() < (offset + span) * size:
+        if storage.nbytes() < needed:
             return b""
         view = torch.empty(0, dtype=plain_dtype, device=device).set_(storage, offset, stored, steps)
         view = view.conj_physical() if conjugate else view

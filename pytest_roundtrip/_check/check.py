@@ -10,7 +10,6 @@ from .._use import conditions, probes
 from . import usage
 from .outcome import Outcome
 from .round import Round
-from .trial import FAILED
 
 
 class Checked(NamedTuple):
@@ -30,6 +29,8 @@ def check(obj: object, options: Options, wants_copy: bool) -> Checked:
     with conditions.preserved() if draws else nullcontext() as under:
         outcomes = first.run(serializers, under)
         copy = _unused_copy(first, outcomes) if wants_copy else None
+
+        first.last_data = first.last_copy = None
 
         is_probed = options.probe and bool(probes.planned(record))
         if options.probe:
@@ -65,11 +66,4 @@ def _unused_copy(first: Round, outcomes: list[Outcome]) -> Any:
     outcome = next(
         (o for o in reversed(passed) if o.serializer not in first.options.xfail), passed[-1]
     )
-    serializer = registry.get(outcome.serializer)
-    local = Outcome(serializer.name, outcome.findings)
-    name, data = first.last_data or ("", None)
-    first.last_data = None
-    if name != serializer.name:
-        data = first.trial.dump(serializer, local)
-    copy = FAILED if data is FAILED else first.trial.load(serializer, data, local)
-    return None if copy is FAILED else copy
+    return first.unused_copy(outcome)

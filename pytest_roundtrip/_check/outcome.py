@@ -32,6 +32,8 @@ class Outcome:
         self, kind: str, differences: Differences, failing_topics: Collection[str] = ()
     ) -> None:
         """Differences on other topics become notes, if they are between original and copy."""
+        if not differences.counts:
+            return
         for path, message, topic, ignorable in differences.kept:
             finding = Finding(
                 self.serializer, kind, path, message + self.where, topic=topic, _ignorable=ignorable

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any, Final
 
 from .._options.merge import Options
+from .._serializers import registry
 from .._serializers.base import Serializer
+from .._snapshot.model import Snapshot
 from .._snapshot.walk import Camera
 from .._use import calls, conditions, probes
 from .outcome import Outcome
@@ -31,8 +33,10 @@ class Round:
         self.trial = Trial(obj, record, options, camera)
         self.conditions: conditions.Conditions | None = None
         self.remote: Remote | None = None
-        # What the last serializer dumped, if it is safe to load again.
+        # Of the last serializer: its name, with its data if that is safe to load again, or with
+        # the snapshot of its copy if only the probes have touched that.
         self.last_data: tuple[str, bytes] | None = None
+        self.last_copy: tuple[str, Snapshot] | None = None
 
     def run(
         self, serializers: list[Serializer], under: conditions.Conditions | None
@@ -58,7 +62,7 @@ class Round:
         return record.may_crash or may_overflow or not all(s.builtin for s in serializers)
 
     def _perform(self, serializer: Serializer) -> Outcome:
-        outcome, self.last_data = Outcome(serializer.name), None
+        outcome, self.last_data, self.last_copy = Outcome(serializer.name), None, None
         data = self.trial.dump(serializer, outcome)
         if data is FAILED:
             return outcome
@@ -86,3 +90,27 @@ class Round:
             outcome.use_copy = partial(
                 calls.on_copy, options.use, copy, self.camera, self.conditions
             )
+        elif snapshot.objects:
+            self.last_copy = serializer.name, snapshot
+
+    def unused_copy(self, outcome: Outcome) -> Any:
+        """A copy by this outcome's serializer, at the least cost. A failure is added to it."""
+        serializer = registry.get(outcome.serializer)
+        if (copy := self._untouched_copy(serializer.name)) is not FAILED:
+            return copy
+        local = Outcome(serializer.name, outcome.findings)
+        name, data = self.last_data or ("", None)
+        if name != serializer.name:
+            data = self.trial.dump(serializer, local)
+        copy = FAILED if data is FAILED else self.trial.load(serializer, data, local)
+        return None if copy is FAILED else copy
+
+    def _untouched_copy(self, name: str) -> Any:
+        last, self.last_copy = self.last_copy, None
+        if last is None or last[0] != name:
+            return FAILED
+        snapshot, copy = last[1], last[1].objects[0]
+        if not (self.options.probe and probes.planned(snapshot)):
+            return copy
+        is_whole = not snapshot.has_hidden_state and snapshot.is_identical(self.camera.take(copy))
+        return copy if is_whole else FAILED

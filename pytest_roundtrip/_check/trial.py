@@ -1,7 +1,6 @@
 """Dump, load and compare under one serializer."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Final
@@ -44,7 +43,9 @@ class Trial:
     def attempt(
         self, step: Callable[[Any], Any], argument: object
     ) -> tuple[Any, BaseException | None]:
-        with predicting_crashes() if self.predicts_crashes else nullcontext():
+        if not self.predicts_crashes:
+            return attempt(step, argument)
+        with predicting_crashes():
             return attempt(step, argument)
 
     def dump(self, serializer: Serializer, outcome: Outcome) -> Any:
@@ -121,6 +122,8 @@ class Trial:
         copy: Snapshot,
         vouches: Callable[[int, int, Place], bool] | None = None,
     ) -> Differences:
+        if self.record.is_identical(copy):
+            return Differences()
         rules = replace(
             self.rules,
             keeps_storage=serializer.keeps_storage,

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from .._errors import NothingToRunError, OptionError
 from .._serializers import registry
+from . import DEFAULTS
 from .parse import Refusal
-from .table import DEFAULTS, Layer
+from .table import Layer
 
 T = TypeVar("T")
 

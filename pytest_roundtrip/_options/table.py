@@ -1,10 +1,9 @@
-"""Every option, with its parser, its default, and where it may be given."""
+"""Every option, with its parser."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from .._errors import OptionError, UnknownOptionError
-from .._serializers import PROTOCOLS
 from . import ignore, parse
 
 Layer = dict[str, Any]
@@ -27,19 +26,6 @@ PARSERS: Final[dict[str, Callable[[object], object]]] = {
     "match": parse.regex,
     "xfail": parse.xfail,
 }
-
-# The options with a flag and an ini key: their default, and their help.
-RUN_OPTIONS: Final[dict[str, tuple[object, str]]] = {
-    "serializers": (("default",), "serializers to check, such as default,torch_save"),
-    "protocols": (PROTOCOLS, "protocols that 'pickle' stands for, such as 0-2,5"),
-    "devices": (("cpu", "cuda"), "values of the roundtrip_device fixture"),
-    "strict": ((), "make notes fail: all of them, or a list of topics"),
-    "new_process": (False, "load, compare and use each copy in another interpreter"),
-    "crash_guard": ("auto", "try dumps and loads in a child first: auto, always or never"),
-    "timeout": (120.0, "seconds for one serializer in another process"),
-    "max_objects": (5_000_000, "refuse an object with more parts than this"),
-}
-DEFAULTS: Final[Layer] = {name: default for name, (default, _) in RUN_OPTIONS.items()}
 
 # None switches these off, so that a call can undo its marker.
 _OPTIONAL: Final = frozenset({"use", "raises", "match", "xfail"})

@@ -43,7 +43,12 @@ class Reporter:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # Not before: a conftest.py found during collection may register a serializer.
-        if problem := settings.problem(self.config.stash[settings.KEY]):
+        given = self.config.stash[settings.KEY]
+        if not (given.flags or given.ini):
+            return
+        from . import availability
+
+        if problem := availability.problem(given):
             if not self.is_worker:
                 raise pytest.UsageError(problem)
             vars(self.config)["workeroutput"][_PROBLEM] = problem
@@ -74,7 +79,11 @@ class Reporter:
     def _sorted(self) -> list[Entry]:
         return [self.entries[nodeid] for nodeid in sorted(self.entries)]
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._append_job_summary()
+        self._write_report(session)
+
+    def _append_job_summary(self) -> None:
         try:
             if self.entries and self.job_summary:
                 from .._summaries.github import append
@@ -83,8 +92,7 @@ class Reporter:
         except OSError as error:
             self.failures_to_write.append(f"roundtrip: can't write the job summary: {error}")
 
-    @pytest.hookimpl(specname="pytest_sessionfinish")
-    def pytest_sessionfinish_report(self, session: pytest.Session) -> None:
+    def _write_report(self, session: pytest.Session) -> None:
         if self.report_path is None or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         from .._summaries.json_file import write

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import pytest
 
-from .._errors import OptionError
-from .._options.table import DEFAULTS, PARSERS, RUN_OPTIONS, Layer, parse_layer
+from .._options import DEFAULTS, RUN_OPTIONS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .._options.table import Layer
 
 _SWITCHES: Final = ("strict", "new_process")
 _INI_OPTIONS: Final = (*RUN_OPTIONS, "ignore")
@@ -19,7 +23,7 @@ class Settings:
         self.flags, self.ini = flags, ini
 
 
-KEY: Final = pytest.StashKey[Settings]()
+KEY: Final[pytest.StashKey[Settings]] = pytest.StashKey()
 
 
 def flag(name: str) -> str:
@@ -49,8 +53,8 @@ def keep_paths_from_switches(args: list[str]) -> None:
         for position, argument in enumerate(args[:-1]):
             if argument == flag(name):
                 try:
-                    PARSERS[name](args[position + 1])
-                except OptionError:
+                    _parse({name: args[position + 1]}, flag)
+                except pytest.UsageError:
                     args[position] += "=true"
 
 
@@ -61,49 +65,27 @@ def read(config: pytest.Config) -> Settings:
             raise pytest.UsageError(f"unknown ini key {key!r}; choose from {valid}")
     flags = {name: config.getoption(flag(name)) for name in RUN_OPTIONS}
     ini = {name: _ini_value(config, ini_key(name)) for name in _INI_OPTIONS}
+    return Settings(_parse(flags, flag), _parse(ini, ini_key))
+
+
+def _parse(given: dict[str, object], spell: Callable[[str], str]) -> Layer:
+    if all(value is None for value in given.values()):
+        return {}
+    from .._errors import OptionError
+    from .._options.table import parse_layer
+
     try:
-        return Settings(parse_layer(flags, flag), parse_layer(ini, ini_key))
+        return parse_layer(given, spell)
     except OptionError as error:
         raise pytest.UsageError(str(error)) from None
 
 
 def _ini_value(config: pytest.Config, key: str) -> object:
-    try:
+    # TOML has numbers, booleans and lists, but from pytest 9 a key may have only one type.
+    value = getattr(getattr(config, "_inicfg", {}).get(key), "value", None)
+    if value is None:
         value = config.getini(key)
-    except (TypeError, pytest.UsageError):
-        # A native TOML table has numbers, booleans and lists, and a key can declare only one type.
-        value = config._inicfg[key].value
     return None if value == "" else value
-
-
-def problem(settings: Settings) -> str | None:
-    """What is wrong with the settings, now that every conftest.py has had its say."""
-    for layer, spell in ((settings.flags, flag), (settings.ini, ini_key)):
-        for name in layer.keys() & {"serializers", "devices"}:
-            try:
-                (_check_devices if name == "devices" else _check_serializers)(
-                    layer[name], spell is flag
-                )
-            except OptionError as error:
-                return f"{spell(name)}: {error}"
-    return None
-
-
-def _check_serializers(words: tuple[str, ...], flagged: bool) -> None:
-    from .._serializers.registry import expand, require
-
-    for name in expand(words):
-        require(name)
-
-
-def _check_devices(names: tuple[str, ...], flagged: bool) -> None:
-    from .._options.devices import validate, why_unavailable
-
-    for name in names:
-        validate(name)
-        # A GPU job must not pass by skipping.
-        if flagged and (why := why_unavailable(name)):
-            raise OptionError(f"device {name!r} is not available: {why}")
 
 
 def _spell(value: object) -> str:

@@ -12,7 +12,7 @@ from types import (
     WrapperDescriptorType,
 )
 from typing import Any, Final
-from weakref import WeakKeyDictionary
+from weakref import finalize
 
 from .._text import module_of
 from .parts import Parts, Text, fact
@@ -102,20 +102,20 @@ def attribute_reader(cls: type) -> Callable[[Any], Parts]:
     return read
 
 
-_slotless: Final[WeakKeyDictionary[type, bool]] = WeakKeyDictionary()
+_slotless: Final[dict[int, bool]] = {}
 
 
 def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
     """An instance's `__dict__` and slots, for adapters."""
     cls = type(obj)
-    if cls not in _slotless:
-        _slotless[cls] = type(find(cls, "__dict__")[1]) is GetSetDescriptorType and not any(
-            namespace(base).get("__slots__") for base in mro(cls)
-        )
-    plain = _slotless[cls]
-    found: Parts = (
-        dict(object.__getattribute__(obj, "__dict__")) if plain else attribute_reader(cls)(obj)
-    )
+    if id(cls) not in _slotless:
+        has_dict = type(find(cls, "__dict__")[1]) is GetSetDescriptorType
+        _slotless[id(cls)] = has_dict and not any(namespace(b).get("__slots__") for b in mro(cls))
+        finalize(cls, _slotless.pop, id(cls))
+    if _slotless[id(cls)]:
+        found: Parts = dict(object.__getattribute__(obj, "__dict__"))
+    else:
+        found = attribute_reader(cls)(obj)
     for name in without:
         found.pop(name, None)
     return found

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Final, NamedTuple
 from xxhash import xxh3_128_digest
 
 # Up to this many bytes are kept whole; more are kept as a digest and read again if needed.
-_KEPT_BYTES: Final = 16384
+KEPT_BYTES: Final = 16384
 
 
 class Tolerance(NamedTuple):
@@ -49,7 +49,7 @@ class Elements:
         self.memory, self.device = memory, device
         self.read: Callable[[], Any] | None = read
         contents = read()
-        small = len(contents) <= _KEPT_BYTES
+        small = len(contents) <= KEPT_BYTES
         self.kept = bytes(contents) if small else None
         self.digest = None if small else xxh3_128_digest(contents)
 

@@ -40,11 +40,10 @@ class Layouts:
             self._known[id(cls)] = cls, self._build(cls)
         return self._known[id(cls)][1]
 
-    def _adapters(self, cls: type) -> list[tuple[Adapter, bool]]:
+    def _adapters(self, cls: type, names: list[str]) -> list[tuple[Adapter, bool]]:
         """Those that apply, nearest class first, and whether each is a user's."""
         found = []
-        for base in classes.mro(cls)[:-1]:
-            name = type_name(base)
+        for base, name in zip(classes.mro(cls), names, strict=False):
             if parts := registry.registered_for(base) or self.user_adapters.get(name):
                 self.user_adapters[name] = parts
                 found.append((registry.checked(name, parts), True))
@@ -54,8 +53,9 @@ class Layouts:
 
     def _build(self, cls: type) -> Layout:
         bases = classes.mro(cls)[:-1]
-        contents = next(filter(None, (stdlib.CONTENTS.get(type_name(b)) for b in bases)), None)
-        adapters = self._adapters(cls)
+        names = list(map(type_name, bases))
+        contents = next(filter(None, map(stdlib.CONTENTS.get, names)), None)
+        adapters = self._adapters(cls, names)
         adapter, is_users = adapters[0] if adapters else (None, False)
         cautious = None
         if adapter is None:
@@ -65,8 +65,8 @@ class Layouts:
         else:
             read = _with_fallback(cls, [found for found, _ in adapters], contents)
 
-        name = adapter.type_name if adapter and adapter.type_name else type_name(cls)
-        by_value = name == type_name(cls) and _is_pickled_by_value(cls)
+        renamed = adapter and adapter.type_name
+        name, by_value = renamed or type_name(cls), not renamed and _is_pickled_by_value(cls)
         if by_value:
             # The class is then compared by its definition, of which the bare name is a part.
             name, read = cls.__name__, _joined(read, lambda _: {CLASS: cls})
@@ -80,7 +80,7 @@ class Layouts:
             has_own_eq=traits.has_own_eq(cls),
             by_value=by_value,
         )
-        return Layout(form, read, traits.hooks_of(cls), adapter, is_users, cautious)
+        return Layout(form, read, traits.hooks_of(cls, names), adapter, is_users, cautious)
 
 
 def _injected_hook(cls: type) -> str:

@@ -6,8 +6,8 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 
-class Style(Enum):
-    """How a part shows in a path."""
+class Style(str, Enum):
+    """How a part shows in a path. As a str it hashes at C speed, and labels are hashed a lot."""
 
     ATTRIBUTE = "attribute"  # obj.name
     FACT = "fact"  # obj, with the name in the message

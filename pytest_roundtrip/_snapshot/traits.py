@@ -2,9 +2,9 @@
 
 import copyreg
 from typing import Final, NamedTuple
+from weakref import finalize
 
 from .._libraries import VETTED
-from .._text import type_name
 from .classes import HEAP_TYPE, find, flags, is_native, is_stdlib, mro, namespace, package_of
 
 DUMP_HOOKS: Final = frozenset(
@@ -27,6 +27,8 @@ _HARMLESS: Final = frozenset(
 )
 _HARMLESS_HOOKS: Final = frozenset({"__setstate__", "__new__"})
 
+_scanned: Final[dict[tuple[int, ...], frozenset[str]]] = {}
+
 
 class Hooks(NamedTuple):
     may_change_original: bool
@@ -40,13 +42,12 @@ def is_vetted(cls: type) -> bool:
     return package in VETTED or (is_stdlib(cls) and package not in ("ctypes", "_ctypes"))
 
 
-def hooks_of(cls: type) -> Hooks:
-    bases = mro(cls)[:-1]
-    names = [type_name(base) for base in bases]
+def hooks_of(cls: type, names: list[str]) -> Hooks:
+    """`names` are those of the class and its bases, without `object`."""
     wanted = _HOOKS if _REBUILT_BY_CALLS.isdisjoint(names) else _CONTAINER_HOOKS
     changes = False
     crashes = not is_vetted(cls) and any(c is cls for c in copyreg.dispatch_table)
-    for base, name in zip(bases, names, strict=True):
+    for base, name in zip(mro(cls), names, strict=False):
         defined = namespace(base).keys() & wanted
         if not is_vetted(base):
             crashes = crashes or bool(defined) or is_native(base)
@@ -57,6 +58,15 @@ def hooks_of(cls: type) -> Hooks:
 
 def cached_names(cls: type) -> frozenset[str]:
     """Attributes that a `cached_property`, or a library's own version of it, fills in."""
+    # Scanning is slow for a class as large as Tensor. The sizes show if a test has patched it.
+    key = id(cls), *(len(namespace(base)) for base in mro(cls))
+    if key not in _scanned:
+        _scanned[key] = _scan_for_cached_names(cls)
+        finalize(cls, _scanned.pop, key)
+    return _scanned[key]
+
+
+def _scan_for_cached_names(cls: type) -> frozenset[str]:
     names: set[str] = set()
     for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
         for kind in filter(_is_cached_property, set(map(type, members.values()))):

@@ -4,6 +4,7 @@ import gc
 import warnings
 from bisect import bisect_right
 from collections.abc import Hashable
+from contextlib import suppress
 from math import copysign
 from types import FunctionType
 from typing import Any, Final
@@ -19,6 +20,7 @@ from .registry import UserParts
 
 _ATOMS: Final = frozenset(map(id, (str, int, bool, type(None), bytes, Text, Numbers)))
 
+_IGNORE_WARNINGS: Final = ("ignore", None, Warning, None, 0)
 _LEAST_MADE_UP: Final = 10_000
 
 _LIST: Final = Form(Kind.SEQUENCE, "list")
@@ -46,11 +48,14 @@ class Camera:
         """`define_root` records a class or function by its definition even if it is importable."""
         collects = gc.isenabled()
         gc.disable()  # the walk makes many small tuples, and no garbage
+        # Cheaper than catch_warnings, which also makes every warning that was shown show again.
+        filters: Any = warnings.filters
+        filters.insert(0, _IGNORE_WARNINGS)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return _Walk(self, obj, define_root).run()
+            return _Walk(self, obj, define_root).run()
         finally:
+            with suppress(ValueError):  # an adapter may have reset them
+                filters.remove(_IGNORE_WARNINGS)
             if collects:
                 gc.enable()
 

@@ -57,7 +57,7 @@ def change_the_type(value):
 @seeded(200)
 @given(objects())
 def test_whatever_is_drawn_passes(obj):
-    report = check(obj, EIGHT, strict=True)
+    report = check(obj, EIGHT, strict=True, crash_guard="never")
     assert report.ok, str(report)
 
 

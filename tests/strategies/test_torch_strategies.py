@@ -25,7 +25,7 @@ def smallest(strategy, condition):
 
 
 def assert_passes(obj, **options):
-    report = check(obj, EIGHT, **options)
+    report = check(obj, EIGHT, crash_guard="never", **options)
     assert report.ok, str(report)
 
 

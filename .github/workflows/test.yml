@@ -1,0 +1,47 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  suite:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { tox: lint, python: "3.11" }
+          - { tox: oldest, python: "3.10" }
+          - { tox: newest, python: "3.13" }
+          - { tox: full, python: "3.11" }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install tox
+      - run: tox -e ${{ matrix.tox }}
+
+  matrix:
+    runs-on: ${{ matrix.os }}
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+        python: ["3.10", "3.13"]
+        torch: ["2.13.0", "2.14.1"]
+        protocols: ["0-1", "2-5"]
+    env:
+      TORCH_VERSION: ${{ matrix.torch }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install tox
+      - run: tox -e matrix -- --roundtrip-protocols=${{ matrix.protocols }}

@@ -1,0 +1,9 @@
+from ._api import Roundtrip as Roundtrip
+from ._api import assert_roundtrip as assert_roundtrip
+from ._api import assert_unsupported as assert_unsupported
+from ._api import roundtrip_report as roundtrip_report
+from ._report.findings import Finding as Finding
+from ._report.report import Report as Report
+from ._report.report import RoundtripError as RoundtripError
+from ._serializers.registry import register_serializer as register_serializer
+from ._snapshot.registry import register_adapter as register_adapter

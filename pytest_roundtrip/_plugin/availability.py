@@ -1,0 +1,28 @@
+"""Check the serializers and devices that the settings name."""
+
+from .._errors import OptionError
+from .._options import devices
+from .._serializers import registry
+from .settings import Settings, flag, ini_key
+
+
+def problem(settings: Settings) -> str | None:
+    """What is wrong with them, now that every conftest.py has had its say."""
+    for layer, spell in ((settings.flags, flag), (settings.ini, ini_key)):
+        try:
+            option = "serializers"
+            for name in registry.expand(layer.get(option, ())):
+                registry.require(name)
+            option = "devices"
+            for name in layer.get(option, ()):
+                _check_device(name, must_be_available=spell is flag)
+        except OptionError as error:
+            return f"{spell(option)}: {error}"
+    return None
+
+
+def _check_device(name: str, must_be_available: bool) -> None:
+    devices.validate(name)
+    # A GPU job must not pass by skipping.
+    if must_be_available and (why := devices.why_unavailable(name)):
+        raise OptionError(f"device {name!r} is not available: {why}")
