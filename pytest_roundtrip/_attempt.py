@@ -40,9 +40,7 @@ def entries(error: BaseException) -> list[TracebackType]:
 
 def without_machinery(error: BaseException) -> BaseException:
     """Cut the serializer's frames from the traceback, and keep the hook that raised."""
-    every = entries(error)
-    # One frame always stays: pytest prints a frameless exception's text unindented.
-    kept = [entry for entry in every if not is_machinery(entry.tb_frame)][-8:] or every[:1]
+    kept = [entry for entry in entries(error) if not is_machinery(entry.tb_frame)][-8:]
     traceback = None
     for entry in reversed(kept):
         traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno or 0)

@@ -45,8 +45,11 @@ class Rehearsal:
     def run(self, perform: Callable[[Serializer], Outcome]) -> None:
         """Settle the serializers that must not run in the test's process."""
         waiting = list(self.serializers) if can_fork() else []
-        while waiting:
-            waiting = self._in_child(waiting)
+        try:
+            while waiting:
+                waiting = self._in_child(waiting)
+        except OSError:  # no process or memory left for a fork
+            self.need_a_thread.update(serializer.name for serializer in waiting)
         self.trial.predicts_crashes = bool(self.need_a_thread) or not self.on_host
         if self.damages_original:
             # Each gets the undamaged original, and the test's own object stays whole.

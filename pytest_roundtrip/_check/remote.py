@@ -120,7 +120,7 @@ class Remote:
             text, step, packed = content
             error = attempt(pickle.loads, packed)[0]
             cause = error if isinstance(error, BaseException) else RuntimeError(text)
-            trial.load_failed(serializer, outcome, step, text, attempt(_raise, cause)[1] or cause)
+            trial.load_failed(serializer, outcome, step, text, cause)
         elif kind == job.LOADED:
             self.at, outcome.has_copy = (name, "use"), True
             differences = trial.differences(serializer, content[0], self._vouches(serializer, data))
@@ -143,8 +143,3 @@ class Remote:
 
         # A hash that is computed anew there rightly differs.
         return lambda _i, _j, place: "hash" in (place.name or "") or place.path in noted_here()
-
-
-def _raise(error: BaseException) -> None:
-    """Gives the error a frame; pytest prints a frameless one's text unindented."""
-    raise error

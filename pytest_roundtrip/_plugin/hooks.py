@@ -115,7 +115,6 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         item.config.stash[_CURRENT] = None
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("roundtrip") or "roundtrip_device" in getattr(
         item, "fixturenames", ()

@@ -115,7 +115,10 @@ def _joined(first: Read, second: Read | None) -> Read:
 def _general_readers(cls: type, contents: Read | None) -> tuple[Read, Read | None]:
     read = _joined(classes.attribute_reader(cls), contents)
     natives = [base for base in classes.mro(cls)[:-1] if classes.is_native(base)]
-    if contents is not None or not natives:
+    # A library's native subclass of a standard type, such as a Timestamp, has state of its own.
+    if contents is not None:
+        natives = [base for base in natives if not classes.is_stdlib(base)]
+    if not natives:
         return read, None
     vetted = all(map(traits.is_vetted, natives))
     return _joined(read, native.state_reader(natives)), None if vetted else read

@@ -24,7 +24,9 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
         return next((m for m in methods if m and type(m) is not FunctionType), None)
 
     reduce, reduce_ex = hook("__reduce__"), hook("__reduce_ex__")
-    getters = [(name, hook(name)) for name in ("__getstate__", "__getnewargs__")]
+    # `random.Random` and its like leave pickling to a subclass, which calls one of the last two.
+    names = ("__getstate__", "__getnewargs__", "getstate", "get_state")
+    getters = {fact(name.strip("_")[3:].strip("_")): hook(name) for name in names if hook(name)}
     fields = [
         (name, member)
         for base in reversed(bases)
@@ -35,11 +37,11 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
     ]
 
     def pickled_state(obj: object) -> Parts:
+        if reduce_ex is not None:  # at old protocols it may leave some state out
+            return _reduction(obj, reduce_ex(obj, 4))
         if reduce is not None:
             return _reduction(obj, reduce(obj))
-        if reduce_ex is not None:
-            return _reduction(obj, reduce_ex(obj, 4))
-        return {fact(name.strip("_")[3:]): get(obj) for name, get in getters if get is not None}
+        return {label: get(obj) for label, get in getters.items()}
 
     def read(obj: object) -> Parts:
         try:

@@ -5,6 +5,7 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import date, datetime, time
 from types import MethodType
 from typing import Any, Final
 
@@ -51,6 +52,9 @@ def _scalar(base: Any) -> Callable[[Any], Parts]:
     return lambda obj: {VALUE: base.__getnewargs__(obj)[0]}
 
 
+_DATE: Final = _fields(date, "year", "month", "day")
+_CLOCK: Final = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+
 # What a built-in base holds. It is compared besides a subclass's attributes or adapter.
 CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
     **{base.__name__: _scalar(base) for base in (int, float, str, bytes)},
@@ -66,6 +70,10 @@ CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
     "collections.deque": _with(
         lambda obj: {ITEMS: list(deque.__iter__(obj))}, _fields(deque, "maxlen")
     ),
+    # Field by field, since their pickled bytes would make no sense in a message.
+    "datetime.date": _DATE,
+    "datetime.time": _fields(time, *_CLOCK),
+    "datetime.datetime": _with(_DATE, _fields(datetime, *_CLOCK)),
     "functools.partial": _fields(functools.partial, "func", "args", "keywords"),
     "BaseException": _exception,
     "OSError": _with(_exception, _fields(OSError, "errno", "strerror", "filename", "filename2")),

@@ -41,3 +41,7 @@ def test_healthy_objects_pass_before_and_after_use():
 )
 def test_a_planted_change_is_found_where_it_is(change, path):
     assert {finding.path for finding in planted(frame(), change).findings} == {path}
+
+
+def test_a_timestamps_nanoseconds_count():
+    assert not planted(pd.Timestamp(1), lambda _: pd.Timestamp(2)).ok

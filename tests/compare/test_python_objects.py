@@ -84,6 +84,14 @@ def chain(depth, end):
     return functools.reduce(lambda inner, _: Box(next=inner), range(depth), end)
 
 
+def after_draws(count):
+    generator = random.Random(1)
+    for _ in range(count):
+        generator.random()
+    return generator
+
+
+NOON = datetime.datetime(2020, 1, 1, 12)
 HEALTHY = {
     "atoms": lambda: [None, True, 1, -0.0, float("nan"), 1j, "a", b"a", 10**400, ...],
     "an atom alone": lambda: 1.5,
@@ -165,6 +173,8 @@ def test_healthy_objects_pass(name):
         (OSError(2, "a", "f"), OSError(2, "a"), "obj[0].filename", "'f' became None"),
         (functools.partial(max, 1), functools.partial(max, 2), "obj[0].args[0]", "1 became 2"),
         (ring, chain, "obj[0]", ".chain"),
+        (NOON.replace(fold=1), NOON, "obj[0].fold", "1 became 0"),
+        (after_draws(1), after_draws(2), "obj[0]", "state[624]: 2 became 4"),
         (min, max, "obj[0]", "min became max"),
         (list[int], list[str], "obj[0]", "list[int] became list[str]"),
         (logging.getLogger("a"), logging.getLogger("b"), "obj[0]", "a became b"),

@@ -176,6 +176,11 @@ def test_a_hook_that_waits_for_another_thread_is_no_timeout():
         assert kinds(check(Flushes(), timeout=20)) == {"pickle5": "mismatch"}
 
 
+def test_a_fork_that_fails_falls_back_to_prediction(monkeypatch):
+    monkeypatch.setattr(os, "fork", lambda: os.close(-1))
+    assert "predicted" in only(check(OnDump(act=exit_at_once))).message
+
+
 @pytest.mark.usefixtures("no_fork")
 class TestWithoutFork:
     def test_healthy_and_faulty_objects_get_the_same_answers(self):

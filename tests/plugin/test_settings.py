@@ -52,9 +52,13 @@ def test_what_is_missing_skips_a_device_and_fails_a_serializer(pytester, run_pla
 
         @pytest.mark.roundtrip(serializers="torch_save")
         def test_saves(): ...
+
+        @pytest.mark.skip
+        @pytest.mark.roundtrip(serializers="torch_save")
+        def test_skips_first(): ...
     """)
     result = run_plain("-rs")
-    result.assert_outcomes(passed=1, skipped=1, errors=1)
+    result.assert_outcomes(passed=1, skipped=2, errors=1)
     result.stdout.fnmatch_lines(["*'torch_save' needs torch*", "*device 'cuda' is not available*"])
 
 
