@@ -51,11 +51,10 @@ def check(obj: object, options: Options, wants_copy: bool) -> Checked:
 
 
 def _may_have_changed(first: Round) -> bool:
-    trial, camera = first.trial, first.camera
-    if trial.record.has_hidden_state or first.has_unvetted_natives:
+    trial = first.trial
+    if trial.record.has_hidden_state or trial.record.unread_natives:
         return True
-    camera.cautious = True
-    return not trial.latest.is_identical(camera.take(trial.obj))
+    return not trial.latest.is_identical(trial.camera.take_cautiously(trial.obj))
 
 
 def _unused_copy(first: Round, outcomes: list[Outcome]) -> Any:

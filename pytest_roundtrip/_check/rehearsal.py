@@ -24,15 +24,14 @@ def survives_reading(obj: object, camera: Camera, timeout: float) -> bool:
 
     def work(send: Send) -> None:
         send((START, None))
-        camera.cautious = False
         attempt(camera.take, obj)
 
     return not can_fork() or run_in_child(work, timeout, lambda _: None) is None
 
 
 class Rehearsal:
-    def __init__(self, trial: Trial, serializers: list[Serializer], reads_copies: bool) -> None:
-        self.trial, self.serializers, self.reads_copies = trial, serializers, reads_copies
+    def __init__(self, trial: Trial, serializers: list[Serializer]) -> None:
+        self.trial, self.serializers = trial, serializers
         self.timeout = trial.options.timeout
         # A forked child can't touch a device's memory, so it can't read the tensors.
         self.on_host = trial.record.devices <= _HOST_DEVICES
@@ -100,7 +99,8 @@ class Rehearsal:
                 continue
             send((_PHASE, serializer.name, "load"))
             copy, error = attempt(serializer.loads, data)
-            if error is None and self.reads_copies and self.on_host:
+            # A copy can be a dead shell, whose native code crashes when it is read.
+            if error is None and trial.camera.is_safe and self.on_host:
                 attempt(trial.camera.take, copy)
             if error is None and prints:
                 send((_PHASE, serializer.name, "printing the copy"))

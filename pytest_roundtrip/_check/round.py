@@ -22,13 +22,9 @@ class Round:
     def __init__(self, obj: object, options: Options, camera: Camera, uses: bool) -> None:
         """`uses` says whether the copies are going to be used."""
         self.options, self.camera, self.uses = options, camera, uses
-        camera.cautious = options.crash_guard != "never"
-        record = camera.take(obj)
-        self.has_unvetted_natives = record.skipped_natives
-        if not record.skipped_natives:
-            camera.cautious = False
-        elif survives_reading(obj, camera, options.timeout):
-            camera.cautious = False
+        record = camera.take(obj) if options.crash_guard == "never" else camera.take_cautiously(obj)
+        if untried := record.unread_natives - camera.is_safe.keys():
+            camera.is_safe |= dict.fromkeys(untried, survives_reading(obj, camera, options.timeout))
             record = camera.take(obj)
         self.trial = Trial(obj, record, options, camera)
         self.conditions: conditions.Conditions | None = None
@@ -44,7 +40,7 @@ class Round:
         self.conditions = under
         rehearsal = None
         if self._needs_guard(serializers):
-            rehearsal = Rehearsal(self.trial, serializers, self.has_unvetted_natives)
+            rehearsal = Rehearsal(self.trial, serializers)
             rehearsal.run(self._perform)
         if self.options.new_process:
             self.remote = Remote(self.trial, under, self.uses)

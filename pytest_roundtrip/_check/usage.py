@@ -60,10 +60,7 @@ def _judge(trial: Trial, expected: Used, actual: Used, outcome: Outcome) -> None
         rules = replace(rules, root="use(obj)", ignore=Ignore(rules.ignore.names))
     differences = compare(expected.result, actual.result, rules)
     # A difference that was there before the use has been reported.
-    before = {
-        found.path
-        for found in (*outcome.findings, *outcome.notes)
-        if found.topic in (None, "cache")
-    }
+    before = {found.path for found in outcome.findings}
+    before.update(note.path for note in outcome.notes if note.topic == "cache")
     differences.kept = [found for found in differences.kept if found.path not in before]
-    outcome.add("use", differences)
+    outcome.add("use", differences, options.strict if expected.is_the_object else ())

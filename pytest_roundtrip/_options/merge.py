@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from .._errors import NothingToRunError, OptionError
 from .._serializers import registry
 from . import DEFAULTS
-from .parse import Refusal
+from .parse import Refusal, words
 from .table import Layer
 
 T = TypeVar("T")
@@ -106,7 +106,8 @@ class Layers:
 
 def _by_serializer(entries: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
     found: dict[str, T] = {}
-    # Groups go first, so that `pickle0` overrides `pickle`.
-    for key in sorted(entries, key=lambda key: (key not in registry.GROUPS, key)):
-        found.update((name, entries[key]) for name in registry.expand([key]) if name in names)
+    covered = {key: registry.expand(words(key)) for key in entries}
+    # Wider keys go first, so that `pickle0` overrides `pickle`.
+    for key in sorted(entries, key=lambda key: -len(covered[key])):
+        found.update((name, entries[key]) for name in covered[key] if name in names)
     return found

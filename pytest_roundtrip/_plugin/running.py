@@ -101,8 +101,7 @@ class RunningTest(Session):
             )
         self.check_devices()
         if unmet := [expected.unmet() for expected, happened in self.met.items() if not happened]:
-            names = tuple(dict.fromkeys(finding.serializer for finding in unmet))
-            report = Report(unmet, [], self.item.name, names)
+            report = Report(unmet, [], self.item.name, tuple(self.tally.results))
             self.tally.add(report, is_check=False)
             pytest.fail(str(report), pytrace=False)
 

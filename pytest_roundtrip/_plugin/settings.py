@@ -60,7 +60,7 @@ def keep_paths_from_switches(args: list[str]) -> None:
 
 def read(config: pytest.Config) -> Settings:
     for key in getattr(config, "_get_unknown_ini_keys", tuple)():
-        if key.startswith(ini_key("")):
+        if key.lower().startswith("roundtrip"):
             valid = ", ".join(map(ini_key, _INI_OPTIONS))
             raise pytest.UsageError(f"unknown ini key {key!r}; choose from {valid}")
     flags = {name: config.getoption(flag(name)) for name in RUN_OPTIONS}
@@ -85,6 +85,8 @@ def _ini_value(config: pytest.Config, key: str) -> object:
     value = getattr(getattr(config, "_inicfg", {}).get(key), "value", None)
     if value is None:
         value = config.getini(key)
+    if isinstance(value, str) and key != ini_key("ignore"):  # whose paths may hold these
+        value = value.partition(" #")[0].strip("'\" ")
     return None if value == "" else value
 
 

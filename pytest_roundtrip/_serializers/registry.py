@@ -55,6 +55,9 @@ def expand(words: Iterable[str], protocols: Iterable[int] = PROTOCOLS) -> tuple[
             names += ["dill", "cloudpickle"] if word == "default" else []
         elif word in _FACTORIES:
             names.append(word)
+        elif span := re.fullmatch(r"(pickle|dill|cloudpickle)([0-5])-([0-5])", word):
+            first, last = sorted(map(int, span.groups()[1:]))  # as a report prints them
+            names += [f"{span[1]}{protocol}" for protocol in range(first, last + 1)]
         else:
             raise unknown("serializer", word, [*sorted(GROUPS), *_FACTORIES])
     return tuple(dict.fromkeys(names))

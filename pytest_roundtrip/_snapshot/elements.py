@@ -90,6 +90,8 @@ class Elements:
         unequal = self.compare(mine, other, theirs, tolerance)
         if unequal is None:
             return None
+        if not self.shape:
+            return f"{unequal.before!r} became {unequal.after!r}"
         total = math.prod(self.shape)
         repeats = total // math.prod(map(max, self.stored, other.stored))
         return (

@@ -63,7 +63,7 @@ class Snapshot:
     may_crash: bool = False
     has_hooks: bool = False
     has_hidden_state: bool = False
-    skipped_natives: bool = False
+    unread_natives: set[str] = field(default_factory=set)
     unsafe_to_read: bool = False
     devices: set[str] = field(default_factory=set)
 

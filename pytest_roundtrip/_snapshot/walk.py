@@ -5,6 +5,7 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from math import copysign
 from types import FunctionType
 from typing import Any, Final
@@ -41,8 +42,16 @@ class Camera:
     def __init__(self, max_objects: int, user_adapters: dict[str, UserParts] | None = None) -> None:
         self.max_objects = max_objects
         self.layouts = Layouts(user_adapters)
-        # While true, native code that nobody has vetted is not asked for its state.
-        self.cautious = False
+        # For native types that nobody has vetted: whether asking for their state is safe.
+        self.is_safe: dict[str, bool] = {}
+        self.cautious = False  # whether a type that isn't listed there goes unread
+
+    def take_cautiously(self, obj: object) -> Snapshot:
+        self.cautious = True
+        try:
+            return self.take(obj)
+        finally:
+            self.cautious = False
 
     def take(self, obj: object, define_root: bool = False) -> Snapshot:
         """`define_root` records a class or function by its definition even if it is importable."""
@@ -156,7 +165,10 @@ class _Walk:
         layout = self.layouts[id(cls)] = self.camera.layouts.of(cls)
         snapshot.may_crash |= layout.hooks.may_crash
         snapshot.has_hooks |= layout.hooks.may_change_original
-        snapshot.skipped_natives |= self.camera.cautious and layout.read_cautiously is not None
+        camera, name = self.camera, layout.form.type_name
+        if layout.read_cautiously and not camera.is_safe.get(name, not camera.cautious):
+            snapshot.unread_natives.add(name)
+            layout = self.layouts[id(cls)] = replace(layout, read=layout.read_cautiously)
         if layout.adapter and not layout.adapter.complete:
             snapshot.has_hidden_state = True
             snapshot.has_hooks |= not layout.adapter.vetted
@@ -164,8 +176,7 @@ class _Walk:
         return layout
 
     def _instance(self, value: object, layout: Layout) -> Form:
-        read = (self.camera.cautious and layout.read_cautiously) or layout.read
-        self._record(read(value))
+        self._record(layout.read(value))
         if layout.is_users:
             self._count_adapted(value, layout.form)
         if layout.adapter and layout.adapter.probe:

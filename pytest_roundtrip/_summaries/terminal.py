@@ -29,6 +29,8 @@ def lines(entries: Sequence[Entry], verbose: bool) -> Iterator[str]:
             yield from _notes(row)
     for line in matrix.totals(entries):
         yield from textwrap.wrap(line, _WIDTH)
+    if not verbose and any(entry["notes"] for entry in entries):
+        yield "Notes are differences that fail only under --roundtrip-strict; -v lists them."
 
 
 def _heading(serializer: str) -> str:
@@ -62,7 +64,8 @@ def _table(rows: list[Row], serializers: list[str]) -> Iterator[str]:
 def _notes(row: Row) -> Iterator[str]:
     causes: dict[str, list[str]] = {}
     for note in row.notes:
-        text = f"{note['topic']}: {note['path']}: {note['message']}"
+        topic = note["topic"] + ", after use" * note["after_use"]
+        text = f"{topic}: {note['path']}: {note['message']}"
         causes.setdefault(text, []).append(note["serializer"])
     if causes:
         yield _fit(f"notes of {row.name}", _WIDTH)

@@ -233,3 +233,13 @@ def test_without_fork_the_pybind11_abort_is_predicted():
     assert kinds(report) == {"pickle0": "crash", "pickle2": "dump", "dill1": "crash"}
     assert (report.findings[0].path, "predicted" in report.findings[0].message) == ("obj[0]", True)
     assert pickle.loads(pickle.dumps(Net, 0)) is Net
+
+
+def test_under_strict_the_gradients_that_a_use_leaves_are_compared():
+    def backward(layer):
+        (layer.weight * layer.scale).sum().backward()
+
+    layer = nn.Linear(2, 2)
+    layer.scale = 1
+    report = planted(layer, lambda c: setattr(c, "scale", 2), use=backward, strict="grad")
+    assert ("use", "obj.weight.grad") in where(report.findings)

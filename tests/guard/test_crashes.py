@@ -108,6 +108,11 @@ def test_native_state_that_crashes_its_reader_is_left_unread():
     )
 
 
+def test_a_native_result_of_use_is_compared():
+    report = check(Drops(lost=1), ignore="lost", use=lambda obj: ctypes.c_int(len(vars(obj))))
+    assert only(report).kind == "use"
+
+
 def test_a_process_that_a_hook_starts_is_ended_with_the_child(tmp_path):
     def start_then_exit():
         sleeper = subprocess.Popen(

@@ -109,6 +109,14 @@ def test_nothing_in_common_says_so(name, test, flag):
         merged.devices() if name == "devices" else merged.serializers()
 
 
+def test_names_can_be_pasted_from_a_report():
+    options = layers(
+        {"serializers": "pickle0-2, dill", "xfail": {"pickle1-5, dill": "a"}}
+    ).options()
+    assert options.serializers == ("pickle0", "pickle1", "pickle2", "dill")
+    assert list(options.xfail) == ["pickle1", "pickle2", "dill"]
+
+
 def test_a_group_key_covers_its_protocols_and_a_single_one_overrides_it():
     given = {
         "serializers": "pickle0,pickle1",

@@ -39,8 +39,8 @@ def test_a_bad_setting_is_a_one_line_usage_error(pytester, run, argument, messag
 
 
 def test_a_misspelt_ini_key_is_a_usage_error(pytester, run_plain):
-    pytester.makeini("[pytest]\nroundtrip_protocol = 5")
-    run_plain().stderr.fnmatch_lines(["ERROR: unknown ini key 'roundtrip_protocol'; choose from*"])
+    pytester.makeini("[pytest]\nRoundtrip_Protocols = 5")
+    run_plain().stderr.fnmatch_lines(["ERROR: unknown ini key 'Roundtrip_Protocols'; choose from*"])
 
 
 def test_what_is_missing_skips_a_device_and_fails_a_serializer(pytester, run_plain):
@@ -64,7 +64,8 @@ def test_what_is_missing_skips_a_device_and_fails_a_serializer(pytester, run_pla
 
 def test_the_header_can_be_pasted_back(pytester, run_plain):
     pytester.makeini(
-        "[pytest]\nroundtrip_protocols = 0-2\nroundtrip_timeout = 7\nroundtrip_devices = cpu,cuda"
+        "[pytest]\nroundtrip_protocols = '0-2'  # old ones\n"
+        "roundtrip_timeout = 7\nroundtrip_devices = cpu,cuda"
     )
     path = pytester.makepyfile(CHECKS)
     first = header(run_plain("--roundtrip-new-process", "--roundtrip-strict", "grad", path))

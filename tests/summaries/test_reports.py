@@ -61,6 +61,7 @@ def test_all_three_reports(pytester, run, monkeypatch):
         "test_it.py::test_marked       x  x  .    .",
         LEGEND,
         *TOTALS,
+        "Notes are differences that fail only under --roundtrip-strict; -v lists them.",
     ]
     assert not [
         line for line in result.outlines if line.lstrip().startswith("::") or "\x1b" in line
@@ -137,7 +138,13 @@ def test_a_write_that_fails_late_keeps_the_old_report_and_says_so(pytester, run_
 def test_any_number_of_serializers_and_notes_fits_80_columns():
     results = {f"serializer_{'x' * n}": "failed" for n in range(30)}
     notes = [
-        {"topic": "grad", "path": f"obj[{n}]", "message": "::error:: " * 50, "serializer": "dill"}
+        {
+            "topic": "grad",
+            "path": f"obj[{n}]",
+            "message": "::error:: " * 50,
+            "serializer": "dill",
+            "after_use": True,
+        }
         for n in range(12)
     ]
     lines = list(
