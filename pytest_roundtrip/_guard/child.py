@@ -17,6 +17,7 @@ from typing import IO, Any, Final, NoReturn
 from .. import _libraries
 from .ending import DONE, START, Death, Message, Send, listen, post
 
+_START_SECONDS: Final = 60
 _STACK_SECONDS: Final = 0.5  # for a hung child to print its stack
 _ORPHAN_SECONDS: Final = 10  # beyond its time, after which a child ends itself
 _OUTPUT_BYTES: Final = 1 << 16
@@ -58,6 +59,9 @@ def run_in_child(
         child = _Child(pid)
         try:
             writer.close()
+            # Other libraries' fork handlers run first, before the child is silent or timed.
+            if listen(reader, _START_SECONDS, is_alive, receive) != DONE:
+                raise OSError("the forked child did not start")
             ending = listen(reader, timeout, is_alive, receive)
             if ending == "timeout":
                 os.kill(pid, signal.SIGABRT)
@@ -120,6 +124,7 @@ def _be_the_child(
         if rehearsal:
             for _, runtime in _libraries.runtimes():
                 runtime.prepare_child()
+        send((DONE,))
         work(send)
         send((DONE,))
     except BaseException:

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 import torch
 from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
 
 from ._arguments import at_least, choices, switch
 
@@ -138,6 +139,8 @@ def jagged_tensors(
     """Jagged tensors, some with empty rows. A switch is always, never or (None) sometimes."""
     at_least(1, max_rows=max_rows)
     at_least(0, max_length=max_length)
+    if not hasattr(torch.nested, "nested_tensor_from_jagged"):
+        raise InvalidArgument(f"jagged_tensors() needs a newer torch than {torch.__version__}")
     # The first one loads much of torch, which no example's deadline should pay for.
     torch.nested.nested_tensor([torch.zeros(1, device="cpu")], layout=torch.jagged)
     return _jagged_tensors(

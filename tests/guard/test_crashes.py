@@ -181,6 +181,12 @@ def test_a_hook_that_waits_for_another_thread_is_no_timeout():
         assert kinds(check(Flushes(), timeout=20)) == {"pickle5": "mismatch"}
 
 
+def test_a_slow_fork_is_not_the_serializers_time(monkeypatch):
+    fork = os.fork
+    monkeypatch.setattr(os, "fork", lambda: fork() or time.sleep(3) or 0)
+    assert check(Drops(a=1), timeout=2).ok
+
+
 def test_a_fork_that_fails_falls_back_to_prediction(monkeypatch):
     monkeypatch.setattr(os, "fork", lambda: os.close(-1))
     assert "predicted" in only(check(OnDump(act=exit_at_once))).message
