@@ -25,6 +25,9 @@ def get_state() -> dict[str, Any]:
 
 def set_state(state: dict[str, Any]) -> None:
     torch.set_rng_state(state["cpu"])
+    for name, module in _accelerators().items():
+        if name not in state["devices"]:  # a use initialised it, so it goes back to its start
+            module.manual_seed_all(module.initial_seed())
     for name, states in state["devices"].items():
         getattr(torch, name).set_rng_state_all(states)
     if torch.get_num_threads() != state["threads"]:

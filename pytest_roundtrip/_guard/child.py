@@ -18,6 +18,7 @@ from .. import _libraries
 from .ending import DONE, START, Death, Message, Send, listen, post
 
 _START_SECONDS: Final = 60
+_EXIT_SECONDS: Final = 10
 _STACK_SECONDS: Final = 0.5  # for a hung child to print its stack
 _ORPHAN_SECONDS: Final = 10  # beyond its time, after which a child ends itself
 _OUTPUT_BYTES: Final = 1 << 16
@@ -65,8 +66,8 @@ def run_in_child(
             ending = listen(reader, timeout, is_alive, receive)
             if ending == "timeout":
                 os.kill(pid, signal.SIGABRT)
-            if ending != DONE:
-                child.wait(_STACK_SECONDS if ending == "timeout" else timeout)
+            # A child that is done is left to exit by itself, so that coverage tools can save.
+            child.wait(_STACK_SECONDS if ending == "timeout" else _EXIT_SECONDS)
             status = None if ending == "timeout" else child.status
         finally:
             child.kill()
@@ -96,7 +97,7 @@ class _Child:
     def wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while self.is_alive() and time.monotonic() < deadline:
-            time.sleep(0.001)
+            time.sleep(0.0005)
 
     def kill(self) -> None:
         if self.status is None:

@@ -182,8 +182,9 @@ def test_a_jagged_tensor_fails_a_weights_only_load_only_in_a_new_process():
     import torch._dynamo  # noqa: F401
 
     names = ["pickle5", "torch_weights_only"]
-    assert check(jagged(), names).ok
-    assert kinds(check(jagged(), names, new_process=True)) == {"torch_weights_only": "load"}
+    tensor = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged)
+    assert check(tensor, names).ok
+    assert kinds(check(tensor, names, new_process=True)) == {"torch_weights_only": "load"}
 
 
 def test_large_tensors_are_compared_in_a_new_process():
