@@ -179,7 +179,7 @@ def test_a_fake_tensor_is_compared_without_its_mode():
 
 
 def test_a_jagged_tensor_fails_a_weights_only_load_only_in_a_new_process():
-    import torch._dynamo  # noqa: F401
+    import torch._dynamo
 
     names = ["pickle5", "torch_weights_only"]
     tensor = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged)
