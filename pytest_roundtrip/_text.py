@@ -3,6 +3,9 @@
 from typing import Final
 
 _MESSAGE_WIDTH: Final = 300
+# Through `type`, so that a metaclass's own attribute hooks don't run.
+_read_module: Final = vars(type)["__module__"].__get__
+_read_qualname: Final = vars(type)["__qualname__"].__get__
 
 
 def printable(text: str) -> str:
@@ -26,16 +29,15 @@ def plural(count: int, noun: str) -> str:
 
 
 def module_of(cls: type) -> str:
-    # Through `type`, so that a metaclass's own attribute hooks don't run.
     try:
-        module = vars(type)["__module__"].__get__(cls)
+        module = _read_module(cls)
     except AttributeError:
         return "builtins"
     return module if isinstance(module, str) else "builtins"
 
 
 def type_name(cls: type) -> str:
-    module, name = module_of(cls), str(vars(type)["__qualname__"].__get__(cls))
+    module, name = module_of(cls), str(_read_qualname(cls))
     return name if module == "builtins" or name.startswith(f"{module}.") else f"{module}.{name}"
 
 

@@ -25,6 +25,11 @@ namespace: Final[Callable[[type], Mapping[str, Any]]] = vars(type)["__dict__"]._
 flags: Final[Callable[[type], int]] = vars(type)["__flags__"].__get__
 
 
+def fingerprint(cls: type) -> tuple[int, ...]:
+    """Changes when a test adds a member to the class or a base, or removes one."""
+    return id(cls), *map(len, map(namespace, mro(cls)))
+
+
 def package_of(cls: type) -> str:
     return module_of(cls).partition(".")[0]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, Final
 
 from .. import _libraries
 from .._errors import AdapterError
@@ -27,6 +27,10 @@ class Layout:
     read_cautiously: Read | None
 
 
+# Of libraries' own classes. Each is held, so that its id stays its own.
+_lasting: Final[dict[tuple[int, ...], tuple[type, Layout]]] = {}
+
+
 class Layouts:
     """Lives for one check, since tests patch classes between checks."""
 
@@ -37,8 +41,19 @@ class Layouts:
 
     def of(self, cls: type) -> Layout:
         if id(cls) not in self._known:
-            self._known[id(cls)] = cls, self._build(cls)
+            self._known[id(cls)] = cls, self._reuse_or_build(cls)
         return self._known[id(cls)][1]
+
+    def _reuse_or_build(self, cls: type) -> Layout:
+        bases = classes.mro(cls)
+        if self.user_adapters or any(map(registry.registered_for, bases)):
+            return self._build(cls)
+        if (key := classes.fingerprint(cls)) in _lasting:
+            return _lasting[key][1]
+        layout = self._build(cls)
+        if all(map(traits.is_vetted, bases)) and not _is_pickled_by_value(cls):
+            _lasting[key] = cls, layout
+        return layout
 
     def _adapters(self, cls: type, names: list[str]) -> list[tuple[Adapter, bool]]:
         """Those that apply, nearest class first, and whether each is a user's."""

@@ -5,7 +5,17 @@ from typing import Final, NamedTuple
 from weakref import finalize
 
 from .._libraries import VETTED
-from .classes import HEAP_TYPE, find, flags, is_native, is_stdlib, mro, namespace, package_of
+from .classes import (
+    HEAP_TYPE,
+    find,
+    fingerprint,
+    flags,
+    is_native,
+    is_stdlib,
+    mro,
+    namespace,
+    package_of,
+)
 
 DUMP_HOOKS: Final = frozenset(
     {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
@@ -58,8 +68,8 @@ def hooks_of(cls: type, names: list[str]) -> Hooks:
 
 def cached_names(cls: type) -> frozenset[str]:
     """Attributes that a `cached_property`, or a library's own version of it, fills in."""
-    # Scanning is slow for a class as large as Tensor. The sizes show if a test has patched it.
-    key = id(cls), *(len(namespace(base)) for base in mro(cls))
+    # Scanning is slow for a class as large as Tensor.
+    key = fingerprint(cls)
     if key not in _scanned:
         _scanned[key] = _scan_for_cached_names(cls)
         finalize(cls, _scanned.pop, key)

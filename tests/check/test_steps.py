@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+import string
 import threading
 
 import pytest
@@ -229,3 +230,12 @@ def test_an_adapters_mistake_is_its_own_error(parts, message):
 def test_an_adapter_needs_a_class_and_a_function(cls, parts):
     with pytest.raises((TypeError, ValueError), match="adapter"):
         register_adapter(cls, parts)
+
+
+def test_an_adapter_applies_to_a_library_class_that_was_checked_before():
+    def damage(template):
+        template.note = "new"
+
+    assert only(planted(string.Template("$a"), damage)).path == "obj.note"
+    register_adapter(string.Template, lambda template: {"text": template.template})
+    assert planted(string.Template("$a"), damage).ok
