@@ -5,7 +5,7 @@ from importlib import metadata
 import pytest
 import torch
 from support import check, only
-from support.thunder import import_thunder
+from support.thunder import TRACES_AUTOGRAD_FUNCTIONS, import_thunder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 thunder = import_thunder()
@@ -57,6 +57,7 @@ def test_a_trace_of_an_autograd_function_cannot_be_printed():
 
 
 @on("0.2.6")
+@pytest.mark.skipif(not TRACES_AUTOGRAD_FUNCTIONS, reason="Thunder can't trace it on this torch")
 def test_a_trace_of_an_autograd_function_prints():
     trace = first_trace(double)
     assert "use" not in [finding.kind for finding in check(trace, "dill").findings]

@@ -1,10 +1,13 @@
-"""Import Thunder on a torch that no longer has named tensors."""
+"""Import Thunder on a torch that is newer than it."""
 
 import warnings
 
+import pytest
 import torch
 
 _REMOVED = ("align_as", "align_to", "has_names", "refine_names", "rename")
+# Thunder recognises a custom autograd function by the Python code of `apply`, native from 2.14.
+TRACES_AUTOGRAD_FUNCTIONS = hasattr(torch.autograd.Function.apply, "__func__")
 
 
 def _stub(name):
@@ -16,14 +19,12 @@ def _stub(name):
 
 
 def import_thunder():
-    missing = [name for name in _REMOVED if not hasattr(torch.Tensor, name)]
-    for name in missing:
-        setattr(torch.Tensor, name, _stub(name))
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            import thunder
-    finally:
-        for name in missing:
-            delattr(torch.Tensor, name)
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in _REMOVED:
+            if not hasattr(torch.Tensor, name):
+                patch.setattr(torch.Tensor, name, _stub(name), raising=False)
+        if not TRACES_AUTOGRAD_FUNCTIONS:
+            patch.setattr(torch.autograd.Function, "apply", classmethod(_stub("apply")))
+        import thunder
     return thunder
