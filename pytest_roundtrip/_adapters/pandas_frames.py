@@ -10,7 +10,7 @@ from .._snapshot.classes import attributes
 from .._snapshot.parts import ITEMS, Adapter, Label, Pairs, Parts, Text, fact
 from .._text import type_name
 
-_INTERNAL = ("_mgr", "_attrs", "_flags", "_item_cache", "_is_copy", "_cacher", "_name", "_cache")
+_INTERNAL = ("_mgr", "_attrs", "_flags", "_item_cache", "_is_copy", "_cacher", "_cache")
 
 
 def _column(values: Any) -> object:
@@ -23,8 +23,8 @@ def _column(values: Any) -> object:
     return array
 
 
-def _common(obj: Any) -> Parts:
-    return attributes(obj, without=_INTERNAL) | {
+def _common(obj: Any, *without: str) -> Parts:
+    return attributes(obj, without=_INTERNAL + without) | {
         Label("index"): obj.index,
         Label("attrs"): dict(obj.attrs),
         Label("flags.allows_duplicate_labels"): obj.flags.allows_duplicate_labels,
@@ -43,13 +43,13 @@ def _frame(frame: Any) -> Parts:
 
 
 def _series(series: Any) -> Parts:
-    return _common(series) | {Label("name"): series.name, ITEMS: _column(series)}
+    return _common(series, "_name") | {Label("name"): series.name, ITEMS: _column(series)}
 
 
 def _index(index: Any) -> Parts:
     parts: Parts = {
         Label("names"): tuple(index.names),
-        Label("freq"): getattr(index, "freqstr", None),
+        Label("freq"): getattr(index, "freq", None),
     }
     if isinstance(index, pd.MultiIndex):
         return parts | {
@@ -77,6 +77,13 @@ def _extension_dtype(dtype: Any) -> Parts:
     return parts
 
 
+def _offset(offset: Any) -> Parts:
+    fields = {"n": offset.n, "normalize": offset.normalize, **offset.kwds}
+    if (calendar := fields.pop("calendar", None)) is not None:
+        fields |= {f"calendar.{n}": getattr(calendar, n).tolist() for n in ("weekmask", "holidays")}
+    return {Label(name): value for name, value in fields.items()}
+
+
 def _value(parts: Callable[[Any], Parts]) -> Adapter:
     return Adapter(parts, mutable=False, owned=False, vetted=True)
 
@@ -87,8 +94,6 @@ ADAPTERS = {
     type_name(pd.Index): _value(_index),
     type_name(pd.api.extensions.ExtensionArray): _value(_extension_array),
     type_name(pd.api.extensions.ExtensionDtype): _value(_extension_dtype),
-    **{
-        type_name(cls): _value(lambda obj: {fact("name"): Text(repr(obj))})
-        for cls in (pd.offsets.BaseOffset, pd.Period)
-    },
+    type_name(pd.offsets.BaseOffset): _value(_offset),
+    type_name(pd.Period): _value(lambda period: {fact("name"): Text(repr(period))}),
 }

@@ -60,8 +60,10 @@ def _wrapped_hook(wrapper: Any) -> Parts:
 
 
 def _handle(handle: Any) -> Parts:
-    hooks = handle.hooks_dict_ref()
-    return {Label("id"): handle.id, Label("hooks_dict_ref()"): hooks or None}
+    keys = list(handle.hooks_dict_ref() or ())
+    # Only a forward hook's handle has extra dicts. Any other may be a tensor's, whose hooks go.
+    label = fact("the hook that it removes", None if handle.extra_dict_ref else "grad")
+    return {label: Text(f"number {keys.index(handle.id)}") if handle.id in keys else None}
 
 
 ADAPTERS = {

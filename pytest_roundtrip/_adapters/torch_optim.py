@@ -5,20 +5,24 @@ from typing import Any, Final
 from .._snapshot.classes import attributes
 from .._snapshot.parts import Adapter, Label, Parts, Text, fact
 
-# `step` is the wrapper with which a scheduler counts calls.
 _BOOKKEEPING: Final = frozenset(
     {
-        *("step", "_step_count", "_opt_called", "_zero_grad_profile_name", "_numel_cache"),
+        *("_opt_called", "_zero_grad_profile_name", "_numel_cache"),
         *("_warned_capturable_if_run_uncaptured", "_need_device_dtype_check_for_fused"),
         "_step_supports_amp_scaling",
     }
 )
+# A scheduler wraps `step` to count its calls: the wrapper's mark, and what it adds.
+_COUNTERS: Final = {"_wrapped_by_lr_sched": ("step",), "_with_counter": ("step", "_step_count")}
 
 
 def _optimizer(optimizer: Any) -> Parts:
     parts: Parts = {}
-    for name, value in attributes(optimizer).items():
-        if name in _BOOKKEEPING:
+    state = attributes(optimizer)
+    marks = getattr(state.get("step"), "__dict__", ())
+    bookkeeping = _BOOKKEEPING.union(*(_COUNTERS[mark] for mark in _COUNTERS if mark in marks))
+    for name, value in state.items():
+        if name in bookkeeping:
             parts[Label(name, "metadata")] = Text("set")
         elif name.startswith("_optimizer_") and name.endswith("_hooks"):
             parts[Label(name)] = list(value.values())

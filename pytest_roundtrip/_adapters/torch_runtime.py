@@ -1,9 +1,45 @@
 """torch's global state, and what a forked child needs."""
 
 import copyreg
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Final
 
 import torch
+
+
+def _autocast(device: str) -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
+    return {
+        f"{device} autocast": (
+            lambda: torch.is_autocast_enabled(device),
+            lambda enabled: torch.set_autocast_enabled(device, enabled),
+        ),
+        f"{device} autocast dtype": (
+            lambda: torch.get_autocast_dtype(device),
+            lambda dtype: torch.set_autocast_dtype(device, dtype),
+        ),
+    }
+
+
+# Getters and setters. A result depends on these too, so the other interpreter needs them.
+_MODES: Final = {
+    "threads": (torch.get_num_threads, torch.set_num_threads),
+    "grad": (torch.is_grad_enabled, torch.set_grad_enabled),
+    "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+    "device": (torch.get_default_device, torch.set_default_device),
+    "precision": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    **_autocast("cpu"),
+    **_autocast("cuda"),
+}
+
+
+def _modes() -> dict[str, Any]:
+    found = {}
+    for name, (get, _) in _MODES.items():
+        # torch 2.3 spells some otherwise, and a precision that was set by back end can't be read.
+        with suppress(AttributeError, TypeError, RuntimeError):
+            found[name] = get()
+    return found
 
 
 def _accelerators() -> dict[str, Any]:
@@ -16,10 +52,7 @@ def get_state() -> dict[str, Any]:
     return {
         "cpu": torch.get_rng_state(),
         "devices": {name: module.get_rng_state_all() for name, module in _accelerators().items()},
-        # A result depends on these too, so the other interpreter needs them.
-        "threads": torch.get_num_threads(),
-        "grad": torch.is_grad_enabled(),
-        "dtype": torch.get_default_dtype(),
+        "modes": _modes(),
     }
 
 
@@ -30,10 +63,9 @@ def set_state(state: dict[str, Any]) -> None:
             module.manual_seed_all(module.initial_seed())
     for name, states in state["devices"].items():
         getattr(torch, name).set_rng_state_all(states)
-    if torch.get_num_threads() != state["threads"]:
-        torch.set_num_threads(state["threads"])
-    torch.set_grad_enabled(state["grad"])
-    torch.set_default_dtype(state["dtype"])
+    for name, now in _modes().items():
+        if (wanted := state["modes"].get(name, now)) != now:
+            _MODES[name][1](wanted)
 
 
 def prepare_child() -> None:

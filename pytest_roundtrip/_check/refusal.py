@@ -10,7 +10,7 @@ from .._attempt import entries, is_machinery
 from .._culprit.search import Culprit
 from .._options.parse import Refusal
 from .._snapshot.classes import find, is_native, mro, package_of
-from .._snapshot.traits import DUMP_HOOKS
+from .._snapshot.traits import DUMP_HOOKS, is_vetted
 from .._text import describe_error, message_of, type_name
 
 _MISUSE: Final = (
@@ -64,7 +64,10 @@ def _is_meant(error: BaseException, cls: type) -> bool:
         hooks = [owner for name in DUMP_HOOKS if (owner := find(cls, name)[0])]
         return all(map(is_native, hooks)) or not re.search(_MISUSE, message)
     # A helper may raise for the hook, but a library that the hook misuses does not.
-    authors = {_package(own[0]), *map(package_of, mro(cls))}
+    # Deriving from `nn.Module` doesn't make all of torch a helper.
+    hook_frames = (entry for entry in own if entry.tb_frame.f_code.co_name in DUMP_HOOKS)
+    authors = {_package(own[0]), *map(_package, hook_frames)}
+    authors.update(package_of(base) for base in mro(cls) if not is_vetted(base))
     if _raised_by_statement(every[-1]) and _package(every[-1]) in authors:
         return True
     # The hook left it to a base class, which refused.

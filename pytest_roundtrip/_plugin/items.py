@@ -4,7 +4,7 @@ from typing import Final, NamedTuple
 
 import pytest
 
-from .._errors import OptionError
+from .._errors import NothingToRunError, OptionError
 from .._options import devices
 from .._options.merge import Layers
 from .._options.table import Layer, parse_layer
@@ -12,8 +12,6 @@ from . import settings
 
 SERIALIZER: Final = "_roundtrip_serializer"
 DEVICE: Final = "roundtrip_device"
-# Set on an item that was given the marker only so that `-m roundtrip` selects it.
-ONLY_SELECTED: Final = pytest.StashKey[bool]()
 
 
 class Plan(NamedTuple):
@@ -22,10 +20,10 @@ class Plan(NamedTuple):
 
 
 def marker_layers(node: pytest.Item) -> tuple[Layer, ...]:
-    if node.stash.get(ONLY_SELECTED, False):
-        return ()
     layers = []
-    for marker in node.iter_markers("roundtrip"):
+    # pytest lists a `pytest.param`'s markers after the function's, though they are closer.
+    closest = set(map(id, getattr(getattr(node, "callspec", None), "marks", ())))
+    for marker in sorted(node.iter_markers("roundtrip"), key=lambda m: id(m) not in closest):
         if marker.args:
             raise OptionError(
                 f"the roundtrip marker takes only keyword options, got {marker.args!r}"
@@ -59,6 +57,16 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(DEVICE, names, scope="session" if is_shared else "function")
 
 
+def confirm(item: pytest.Item) -> None:
+    """A marker on a `pytest.param`, or from a hook, comes after the items were made."""
+    serializers, names = plan(item, DEVICE in getattr(item, "fixturenames", ()))
+    serializer, device = parameter(item, SERIALIZER), parameter(item, DEVICE)
+    if serializer and serializer not in serializers:
+        raise NothingToRunError(f"this item's marker names only {', '.join(serializers)}")
+    if device and device not in names and any("devices" in one for one in marker_layers(item)):
+        raise NothingToRunError(f"this item's marker names only {', '.join(names)}")
+
+
 def _is_parametrized_by_hand(metafunc: pytest.Metafunc) -> bool:
     return any(
         DEVICE in str(mark.args[:1]) for mark in metafunc.definition.iter_markers("parametrize")
@@ -73,8 +81,7 @@ def parameter(item: pytest.Item, name: str) -> str | None:
 def annotate(item: pytest.Item) -> None:
     uses_fixture = "roundtrip" in getattr(item, "fixturenames", ())
     if uses_fixture and not item.get_closest_marker("roundtrip"):
-        item.stash[ONLY_SELECTED] = True
-        item.add_marker("roundtrip")
+        item.add_marker("roundtrip")  # only so that `-m roundtrip` selects it
     for name in (SERIALIZER, DEVICE):
         if value := parameter(item, name):
             # Hypothesis lets one method run on several instances only if it sees this marker.

@@ -78,7 +78,7 @@ class RunningTest(Session):
         __tracebackhide__ = True
         problem = None
         try:
-            items.plan(self.item, items.DEVICE in getattr(self.item, "fixturenames", ()))
+            items.confirm(self.item)
             if self.serializer:
                 registry.get(self.serializer)
             if self.device and (why := devices.why_unavailable(self.device)):

@@ -44,6 +44,11 @@ def _exception(error: BaseException) -> Parts:
     return parts
 
 
+def _missing_name(base: type) -> Callable[[Any], Parts]:
+    """The interpreter adds it for the hint in a traceback, so it goes as the traceback does."""
+    return lambda error: {Label("name", "metadata"): vars(base)["name"].__get__(error)}
+
+
 def _with(*readers: Callable[[Any], Parts]) -> Callable[[Any], Parts]:
     return lambda obj: {name: part for read in readers for name, part in read(obj).items()}
 
@@ -54,6 +59,7 @@ def _scalar(base: Any) -> Callable[[Any], Parts]:
 
 _DATE: Final = _fields(date, "year", "month", "day")
 _CLOCK: Final = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+_POSITION: Final = ("filename", "lineno", "offset", "text", "end_lineno", "end_offset")
 
 # What a built-in base holds. It is compared besides a subclass's attributes or adapter.
 CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
@@ -78,6 +84,17 @@ CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
     "BaseException": _exception,
     "OSError": _with(_exception, _fields(OSError, "errno", "strerror", "filename", "filename2")),
     "ImportError": _with(_exception, _fields(ImportError, "name", "path")),
+    "SyntaxError": _with(_exception, _fields(SyntaxError, "msg", *_POSITION)),
+    **{
+        base.__name__: _with(
+            _exception, _fields(base, "encoding", "object", "start", "end", "reason")
+        )
+        for base in (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError)
+    },
+    **{
+        base.__name__: _with(_exception, _missing_name(base))
+        for base in (AttributeError, NameError)
+    },
     "StopIteration": _with(_exception, _fields(StopIteration, "value")),
     "SystemExit": _with(_exception, _fields(SystemExit, "code")),
 }

@@ -1,6 +1,7 @@
 """What a class's definition says about its instances: hooks, caches and mutability."""
 
 import copyreg
+from types import MemberDescriptorType
 from typing import Final, NamedTuple
 from weakref import finalize
 
@@ -81,12 +82,18 @@ def _scan_for_cached_names(cls: type) -> frozenset[str]:
     for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
         for kind in filter(_is_cached_property, set(map(type, members.values()))):
             names.update(name for name, member in members.items() if type(member) is kind)
+        if "__attrs_attrs__" in members:  # attrs turns them into slots beside its fields
+            fields = {field.name for field in members["__attrs_attrs__"]}
+            names.update(set(members.get("__slots__", ())) - fields)
     return frozenset(names)
 
 
 def _is_cached_property(kind: type) -> bool:
     name = kind.__name__.lower()
-    return ("cache" in name or "lazy" in name) and hasattr(kind, "__get__") and "lru" not in name
+    if not ("cache" in name or "lazy" in name) or "lru" in name or not hasattr(kind, "__get__"):
+        return False
+    # One that takes assignments holds what it was given, and can't compute that again.
+    return "property" in name or not hasattr(kind, "__set__")
 
 
 def has_own_eq(cls: type) -> bool:
@@ -102,9 +109,21 @@ def is_value(cls: type) -> bool:
     owner, method = find(cls, "__hash__")
     if owner is None or owner is object or method is None:
         return False
-    return (
-        is_stdlib(cls)
-        or is_native(owner)
-        or "__slots__" in namespace(cls)
-        or find(cls, "__setattr__")[0] is not object
+    return is_stdlib(cls) or is_native(owner) or _guards_assignment(cls) or _has_fixed_slots(cls)
+
+
+def _guards_assignment(cls: type) -> bool:
+    owner = find(cls, "__setattr__")[0] or object
+    # attrs also writes one to run validators.
+    return owner is not object and not namespace(owner).get("__attrs_own_setattr__")
+
+
+def _has_fixed_slots(cls: type) -> bool:
+    """By convention: they are private, as a Fraction's, or filled in `__new__`, as sympy's."""
+    if "__slots__" not in namespace(cls):
+        return False
+    return find(cls, "__new__")[0] is not object or not any(
+        type(member) is MemberDescriptorType and not name.startswith("_")
+        for base in mro(cls)
+        for name, member in namespace(base).items()
     )

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import EIGHT, check, planted
+from support import EIGHT, check, only, planted
 
 
 def frame():
@@ -45,3 +45,28 @@ def test_a_planted_change_is_found_where_it_is(change, path):
 
 def test_a_timestamps_nanoseconds_count():
     assert not planted(pd.Timestamp(1), lambda _: pd.Timestamp(2)).ok
+
+
+def test_an_offset_is_compared_by_more_than_its_name():
+    custom = pd.offsets.CustomBusinessDay(holidays=["2020-01-02"])
+    by_calendar = pd.offsets.CustomBusinessDay(calendar=np.busdaycalendar(holidays=["2020-01-03"]))
+    days = pd.date_range("2020", periods=1, freq=custom)
+    healthy = [custom, by_calendar, days, pd.DateOffset(months=1), pd.offsets.BusinessHour()]
+    report = check(healthy, [*EIGHT, "deepcopy"], use=str)
+    assert report.ok, str(report)
+    plain = pd.offsets.CustomBusinessDay()
+    assert planted(custom, lambda _: plain).findings[0].path == "obj.holidays"
+    lost = planted(days, lambda _: pd.date_range("2020", periods=1, freq=plain))
+    assert lost.findings[0].path == "obj.freq.holidays"
+    midnight = pd.offsets.BDay(normalize=True)
+    assert only(planted(midnight, lambda _: pd.offsets.BDay())).path == "obj.normalize"
+
+
+class Named(pd.DataFrame):
+    _name = None
+
+
+def test_a_frames_own_private_name_counts():
+    named = Named({"a": [1]})
+    named._name = "train"
+    assert only(check(named)).path == "obj._name"

@@ -1,5 +1,9 @@
 """What models carry with them. Most of it needs no adapter."""
 
+import copy
+import dataclasses
+import functools
+
 import attrs
 import numpy as np
 import pydantic
@@ -9,7 +13,7 @@ import scipy.spatial
 import scipy.stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from support import EIGHT, check, planted
+from support import EIGHT, check, only, planted, topics
 
 POINTS, CLASSES = np.random.default_rng(0).random((40, 3)), np.arange(40) % 2
 
@@ -58,3 +62,37 @@ def test_fitted_estimators_pass(model):
 )
 def test_a_planted_change_is_found(obj, change, path):
     assert path in planted(obj, change).findings[0].path
+
+
+@attrs.define
+class Cached:
+    @functools.cached_property
+    def total(self):
+        return [1]
+
+
+def test_attrs_keeps_a_cached_property_in_a_slot():
+    assert topics(check(Cached(), use=lambda cached: cached.total)) == {"cache"}
+
+
+@attrs.define(unsafe_hash=True)
+class Validated:
+    count: int = attrs.field(default=0, validator=attrs.validators.ge(0))
+
+
+@dataclasses.dataclass(slots=True, unsafe_hash=True)
+class Slotted:
+    count: int = 0
+
+
+@attrs.frozen
+class Frozen:
+    count: int = 0
+
+
+@pytest.mark.parametrize(
+    ("cls", "is_mutable"), [(Validated, True), (Slotted, True), (Frozen, False)]
+)
+def test_a_hash_does_not_make_an_object_immutable(cls, is_mutable):
+    report = planted([cls()] * 2, lambda pair: [pair[0], copy.copy(pair[0])])
+    assert "sharing" in only(report).message if is_mutable else report.ok

@@ -243,3 +243,51 @@ def test_under_strict_the_gradients_that_a_use_leaves_are_compared():
     layer.scale = 1
     report = planted(layer, lambda c: setattr(c, "scale", 2), use=backward, strict="grad")
     assert ("use", "obj.weight.grad") in where(report.findings)
+
+
+class Slips(nn.Linear):
+    def __getstate__(self):
+        self.weight = self.weight.detach()
+
+
+class Refuses(nn.Linear):
+    def __getstate__(self):
+        raise TypeError("can't be saved")
+
+
+def test_an_error_from_torch_in_a_modules_hook_is_no_clean_refusal():
+    assert "a hook slipped" in only(check(Slips(1, 1), raises=TypeError)).message
+    assert check(Refuses(1, 1), raises=TypeError).ok
+
+
+class Counting(torch.optim.SGD):
+    def __init__(self, parameters):
+        super().__init__(parameters, lr=0.1)
+        self._step_count = 0
+
+
+def test_only_a_schedulers_counter_is_bookkeeping():
+    assert only(check(Counting(Net().parameters()))).path == "obj._step_count"
+    patched = torch.optim.SGD(Net().parameters(), lr=0.1)
+    patched.step = hook
+    assert only(check(patched)).path == "obj.step"
+
+
+def test_a_handle_is_compared_by_the_hook_that_it_removes():
+    def attach(layer):
+        layer.handle = layer.register_forward_hook(hook)
+
+    layer = nn.Linear(2, 2)
+    assert check(layer, use=attach).ok
+    layer.register_forward_hook(hook)
+    assert only(planted(layer, lambda c: setattr(c.handle, "id", -1))).path == "obj.handle"
+    layer.handle = layer.weight.register_hook(abs)
+    assert topics(check(layer)) == {"grad"}
+
+
+@pytest.mark.parametrize("mode", [lambda: torch.autocast("cpu"), lambda: torch.device("meta")])
+def test_the_other_interpreter_uses_a_copy_in_the_tests_modes(mode):
+    with mode():
+        report = check(nn.Linear(2, 2), use=lambda m: m(torch.ones(2, 2)), new_process=True)
+    assert report.ok, str(report)
+    assert (torch.ones(2, 2) @ torch.ones(2, 2)).tolist() == [[2, 2], [2, 2]]

@@ -313,3 +313,34 @@ def test_strict_turns_notes_into_findings():
         operator.truediv(1, 0)
     assert topics(check(caught.value, strict="cache")) == {"metadata"}
     assert only(check(caught.value, strict=True)).path == "obj.__traceback__"
+
+
+def caught(action, *args):
+    try:
+        action(*args)
+    except Exception as error:
+        return error
+
+
+def test_an_exceptions_native_fields_count():
+    assert topics(check(caught(getattr, Box(), "nothing"))) == {"metadata"}
+    assert check([caught(compile, "1 +", "f", "exec"), caught(b"\xff".decode)], EIGHT).ok
+    placed, moved = SyntaxError("x"), caught(b"\xff".decode)
+    placed.lineno, moved.reason = 3, "another"
+    assert (only(check(placed)).path, only(check(moved)).path) == ("obj.lineno", "obj.reason")
+
+
+class LazyField:
+    def __get__(self, obj, cls):
+        return vars(obj)["lost"]
+
+    def __set__(self, obj, value):
+        vars(obj)["lost"] = value
+
+
+class WithField(Drops):
+    lost = LazyField()
+
+
+def test_a_descriptor_that_holds_what_it_is_given_is_no_cache():
+    assert only(check(WithField(lost=1))).path == "obj.lost"

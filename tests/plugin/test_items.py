@@ -204,3 +204,23 @@ def test_a_run_that_does_not_use_the_plugin_imports_nothing_heavy(pytester, run_
     result = run_plain("--roundtrip-serializers=default", *args)
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("=* roundtrip =*")
+
+
+def test_a_marker_that_comes_after_the_items_were_made_still_counts(pytester, run_plain):
+    pytester.makepyfile("""
+        import pytest
+
+        only = pytest.mark.roundtrip(serializers="dill", devices="cpu")
+
+        @pytest.mark.roundtrip(protocols=[0], devices="cpu,meta")
+        @pytest.mark.parametrize("obj", [pytest.param(lambda: 1, marks=only)])
+        def test_parameter(roundtrip, roundtrip_device, obj):
+            roundtrip(obj)
+
+        def test_applied(roundtrip, request):
+            request.applymarker(only)
+            roundtrip(lambda: 1)
+    """)
+    result = run_plain("-rs")
+    result.assert_outcomes(passed=2, skipped=5)
+    result.stdout.fnmatch_lines(["*marker names only dill"])
