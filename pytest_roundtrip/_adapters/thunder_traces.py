@@ -58,7 +58,9 @@ def _named(name: Any) -> Adapter:
 
 
 ADAPTERS = {
-    "thunder.core.trace.TraceCtx": Adapter(_trace, probe=PRINT_TRACE._replace(compared=True)),
+    "thunder.core.trace.TraceCtx": Adapter(
+        _trace, probe=PRINT_TRACE._replace(compared="printed text")
+    ),
     "thunder.core.symbol.BoundSymbol": Adapter(_bound_symbol),
     "thunder.core.symbol.Symbol": Adapter(_symbol, mutable=False, owned=False),
     "thunder.core.proxies.Proxy": Adapter(_proxy),

@@ -1,9 +1,11 @@
 """Modules from `torch.compile`: by the module, the settings and the wrapper's own hooks."""
 
+import inspect
 from collections.abc import Iterator
+from types import FunctionType, MethodType
 from typing import Any, Final
 
-from .._snapshot.parts import Adapter, Parts, Text, fact
+from .._snapshot.parts import Adapter, Label, Parts, Text, fact
 from .torch_modules import LABELS, module_parts
 
 # Made anew from the context whenever a wrapper is built.
@@ -36,9 +38,31 @@ def _context(context: Any) -> Parts:
     }
 
 
+def _forward(module: Any) -> Text | None:
+    """Whether `forward` is still the compiler's wrapper around the module."""
+    state = vars(module)
+    if (forward := state.get("forward")) is None:
+        return None
+    if getattr(forward, "__self__", None) is module:  # it initialises a lazy module first
+        forward = state.get("_forward", forward)
+    if type(forward) is FunctionType and "_dynamo" in forward.__code__.co_filename:
+        inner, wrapped = (
+            inspect.unwrap(forward, stop=_is_no_function),
+            state["_modules"]["_orig_mod"],
+        )
+        if (inner.__self__ if type(inner) is MethodType else inner) is wrapped:
+            return Text("the compiled module")
+    return Text("another function")
+
+
+def _is_no_function(value: object) -> bool:
+    return type(value) is not FunctionType
+
+
 def _compiled(module: Any) -> Parts:
     rebuilt = (name for name in vars(module) if name.startswith(_REBUILT_PREFIXES))
-    return module_parts(module, (*_REBUILT, *rebuilt)) | _context(vars(module)["dynamo_ctx"])
+    parts = module_parts(module, (*_REBUILT, *rebuilt)) | {Label("forward"): _forward(module)}
+    return parts | _context(vars(module)["dynamo_ctx"])
 
 
 ADAPTERS = {

@@ -10,22 +10,27 @@ from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Record, Text, 
 from .._text import type_name
 from .torch_modules import LABELS, module_parts
 
+_SPECS: Final = ("_in_spec", "_out_spec")
 # These follow from the graph, or say how it was traced.
 _DERIVED: Final = (
     *("_graph", "_code", "_lineno_map", "_prologue_start", "_tracer_cls", "_tracer_extras"),
     *("_graphmodule_cls_name", "_graphmodule_graph_node_meta_stack_trace"),
-    *("meta", "shape_env", "_in_spec", "_out_spec"),
+    *("meta", "shape_env", *_SPECS),
 )
 
 
-def _summary(meta: Any) -> dict[str, object]:
+def _summary(meta: Any, depth: int = 3) -> object:
     """Metadata holds fake tensors, and through them most of the compiler."""
-    return {
-        str(key): value
-        if type(value) in (bool, int, float, str)
-        else Text(f"<{type(value).__name__}>")
-        for key, value in meta.items()
-    }
+    if type(meta) in (bool, int, float, str, type(None)):
+        return meta
+    if depth and isinstance(meta, dict):
+        return {str(key): _summary(value, depth - 1) for key, value in meta.items()}
+    if depth and isinstance(meta, list | tuple):
+        return [_summary(item, depth - 1) for item in meta]
+    name = type(meta).__name__
+    if name in ("Tensor", "FakeTensor") and not meta.is_nested:
+        return Text(f"<{name} {meta.dtype} {list(meta.shape)}>")
+    return Text(f"<{name}>")
 
 
 def _operands(arguments: Any, positions: dict[Any, int]) -> Any:
@@ -81,9 +86,12 @@ def _canonical(code: str) -> str:
 
 def _graph_module(module: Any) -> Parts:
     state = attributes(module)
+    code = state.get("_code") or ""
     return module_parts(module, _DERIVED) | {
+        # They give the inputs and the result their structure, if the code still reads them.
+        **{Label(n): " ".join(repr(state.get(n)).split()) for n in _SPECS if f"self.{n}" in code},
         Label("graph"): state["_graph"],
-        Label("code"): _canonical(state.get("_code") or ""),
+        Label("code"): _canonical(code),
         Label("meta", "metadata"): _summary(state.get("meta", {})),
         fact("class name", "metadata"): Text(type(module).__name__),
     }

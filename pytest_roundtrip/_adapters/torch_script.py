@@ -1,6 +1,5 @@
 """TorchScript: by code and state. The Python objects around them are only wrappers."""
 
-import re
 from types import MethodType
 from typing import Any, Final
 
@@ -9,12 +8,17 @@ import torch
 from .._snapshot.classes import attributes
 from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
 from .torch_modules import LABELS, module_parts
+from .torch_script_code import code_of
 from .torch_tensors import without_class
 
 _WRAPPING: Final = ("_c", "_concrete_type", "_initializing", "training", *LABELS)
 
 
 def _member(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(map(_member, value))
+    if isinstance(value, dict):
+        return {key: _member(item) for key, item in value.items()}
     return without_class(value) if isinstance(value, torch.Tensor) else value
 
 
@@ -30,30 +34,27 @@ def _module(module: Any) -> Parts:
     parts |= {kind: {n: _member(value) for n, value in state[kind].items()} for kind in LABELS}
     members = {name for kind in LABELS for name in parts[kind]}
     for name, _ in torch._C._jit_debug_module_iterators(native)["named_attributes"]:
-        if name not in members:
-            parts[Label(name)] = _member(native.getattr(name))
+        if name in members:
+            continue
+        value = native.getattr(name)
+        if isinstance(value, torch._C.ScriptModule):  # freezing leaves it unlisted until a load
+            parts["_modules"][name] = torch.jit._recursive.wrap_cpp_module(value)
+        else:
+            parts[Label(name)] = _member(value)
     for name in native._method_names():
-        parts[Label(f"{name}.code")] = _code(native._get_method(name))
+        parts[Label(f"{name}.code")] = code_of(native._get_method(name))
     return parts
-
-
-def _code(function: Any) -> str:
-    return re.sub(r"___torch_mangle_\d+\.", "", function.code)
 
 
 def _object(native: Any) -> Parts:
     """A TorchScript class's instance, such as the packed weights of a quantized layer."""
     parts: Parts = {fact("name"): Text(native._type().qualified_name())}
     if native._has_method("__getstate__"):
-        parts[fact("state")] = _state(native.__getstate__())
+        parts[fact("state")] = _member(native.__getstate__())
     return parts
 
 
-def _state(value: object) -> object:
-    return list(map(_state, value)) if isinstance(value, list | tuple) else _member(value)
-
-
-_FUNCTION: Final = Adapter(lambda function: {Label("code"): _code(function)}, mutable=False)
+_FUNCTION: Final = Adapter(lambda function: {Label("code"): code_of(function)}, mutable=False)
 
 ADAPTERS = {
     "torch.jit._script.ScriptModule": Adapter(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from operator import attrgetter
 from typing import Any, Final
 
 import torch
@@ -26,9 +25,17 @@ _COMPRESSED: Final = {
 }
 _PER_CHANNEL: Final = ("per_channel_scales", "per_channel_zero_points", "per_channel_axis")
 # torch leaves these on a subclass whose sizes it has looked at.
-_SIZE_CACHES: Final = ("_sym_", "_symint_")
+_SIZE_CACHES: Final = ("_sym_sizes_capsule", "_sym_strides_capsule", "_symint_")
 
-READ_SHAPE: Final = Probe("reading the shape of", attrgetter("shape"))
+
+def _shape_and_device(tensor: Any) -> str:
+    """A wrapper's can't be recorded without running its code, so they are compared in use."""
+    shape = tensor.shape
+    sizes = (str(n) if type(n) is int else "*" for n in (shape if isinstance(shape, tuple) else ()))
+    return f"({', '.join(sizes)}) on {tensor.device}"
+
+
+READ_SHAPE: Final = Probe("reading the shape of", _shape_and_device, compared="shape and device")
 
 
 @cache

@@ -36,6 +36,8 @@ class Rehearsal:
         # A forked child can't touch a device's memory, so it can't read the tensors.
         self.on_host = trial.record.devices <= _HOST_DEVICES
         self.settled: dict[str, Outcome] = {}
+        # Under `new_process`, the copy that the call returns is still loaded here.
+        self.unloadable: dict[str, Outcome] = {}
         self.need_a_thread = set() if can_fork() else {s.name for s in serializers}
         self.damages_original = False
         self.locks = trial.search.locks
@@ -95,14 +97,14 @@ class Rehearsal:
         for serializer in waiting:
             send((START, serializer.name))
             data, error = attempt(serializer.dumps, trial.obj)
-            if error is not None or not self._loads_here(serializer):
+            if error is not None:
                 continue
             send((_PHASE, serializer.name, "load"))
             copy, error = attempt(serializer.loads, data)
             # A copy can be a dead shell, whose native code crashes when it is read.
             if error is None and trial.camera.is_safe and self.on_host:
                 attempt(trial.camera.take, copy)
-            if error is None and prints:
+            if error is None and prints and self._loads_here(serializer):
                 send((_PHASE, serializer.name, "printing the copy"))
                 attempt(repr, copy)
             del data, copy
@@ -128,8 +130,10 @@ class Rehearsal:
             culprit = search.rebuilt_part(serializer, search.load_crash(serializer))
         else:
             culprit = search.root()
-        outcome = self.settled[serializer.name] = Outcome(serializer.name)
+        outcome = Outcome(serializer.name)
         fail_at(outcome, death.kind, culprit, death.describe(phase))
+        is_final = phase == "dump" or self._loads_here(serializer)
+        (self.settled if is_final else self.unloadable)[serializer.name] = outcome
 
     def _settle_if_damaging(
         self, serializer: Serializer, perform: Callable[[Serializer], Outcome]

@@ -1,7 +1,7 @@
 """Have the other interpreter load, record and use the copies, and judge what it sends back."""
 
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, Final
@@ -68,7 +68,15 @@ def rehearse_load(trial: Trial, serializer: Serializer, data: Any) -> Outcome | 
 
 
 class Remote:
-    def __init__(self, trial: Trial, conditions: Conditions | None, uses: bool) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        conditions: Conditions | None,
+        uses: bool,
+        unloadable: dict[str, Outcome],
+    ) -> None:
+        """`unloadable` has the serializers whose load would crash or hang this process."""
+        self.unloadable = unloadable
         self.trial, self.conditions, self.uses = trial, conditions, uses
         self.waiting: dict[str, tuple[Parcel, Outcome, Any]] = {}
         self.at = ("", "load")
@@ -95,7 +103,9 @@ class Remote:
                 _died(self.trial, *self.waiting[name][:2], death, phase)
                 names = names[: names.index(name) + 1]
             for name in names:
-                del self.waiting[name]
+                _, outcome, _ = self.waiting.pop(name)
+                if name in self.unloadable and not (death and name == names[-1]):
+                    outcome.findings += self.unloadable[name].findings
 
     def _checking_job(self) -> Job:
         trial, options = self.trial, self.trial.options
@@ -134,12 +144,18 @@ class Remote:
         """`==` can't reach across processes, so a local copy answers for the same difference."""
 
         @cache
-        def noted_here() -> Iterable[str]:
+        def topics_here() -> dict[str, str | None]:
+            if serializer.name in self.unloadable:
+                return {}
             copy, error = attempt(serializer.loads, data)
             if error is not None:
-                return ()
+                return {}
             found = self.trial.differences(serializer, self.trial.camera.take(copy))
-            return {difference.path for difference in found.kept if difference.topic == "cache"}
+            return {difference.path: difference.topic for difference in found.kept}
 
-        # A hash that is computed anew there rightly differs.
-        return lambda _i, _j, place: "hash" in (place.name or "") or place.path in noted_here()
+        def vouches(_i: int, _j: int, place: Place) -> bool:
+            if place.path in topics_here():
+                return topics_here()[place.path] == "cache"
+            return "hash" in (place.name or "")  # one that is computed anew there rightly differs
+
+        return vouches

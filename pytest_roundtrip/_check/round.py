@@ -43,7 +43,9 @@ class Round:
             rehearsal = Rehearsal(self.trial, serializers)
             rehearsal.run(self._perform)
         if self.options.new_process:
-            self.remote = Remote(self.trial, under, self.uses)
+            self.remote = Remote(
+                self.trial, under, self.uses, rehearsal.unloadable if rehearsal else {}
+            )
         outcomes = [(rehearsal and rehearsal.verdict(s)) or self._perform(s) for s in serializers]
         if self.remote:
             self.remote.flush()

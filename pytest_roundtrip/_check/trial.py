@@ -96,10 +96,7 @@ class Trial:
         if error is None:
             return copy
         step = self.search.load_error(serializer, data, error)
-        if crash := _as_crash(error, "load"):
-            fail_at(outcome, "crash", self.search.rebuilt_part(serializer, step), crash, error)
-        else:
-            self.load_failed(serializer, outcome, step, describe_error(error), error)
+        self.load_failed(serializer, outcome, step, describe_error(error), error)
         return FAILED
 
     def load_failed(
@@ -111,6 +108,9 @@ class Trial:
         error: BaseException,
     ) -> None:
         culprit = self.search.rebuilt_part(serializer, step)
+        if crash := _as_crash(error, "load"):
+            fail_at(outcome, "crash", culprit, crash, error)
+            return
         name = step.name if step else culprit.type_name
         if short_name(culprit.type_name) not in name and step and step.number is not None:
             name = f"{culprit.type_name} with {name}"

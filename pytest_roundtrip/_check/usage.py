@@ -28,7 +28,7 @@ def probe(trial: Trial, outcomes: list[Outcome]) -> None:
                 outcome.fail("use", path, f"{tried.action} the copy raised {text}", error)
             elif original and not (raised or original.raised) and text != original.text:
                 # Where the structure differs, or is ignored, the text would only repeat that.
-                message = f"printed text {first_difference(original.text, text)}"
+                message = f"{tried.compared} {first_difference(original.text, text)}"
                 if not (outcome.findings or trial.options.ignore):
                     outcome.fail("mismatch", path, message)
 

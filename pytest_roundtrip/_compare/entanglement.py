@@ -23,7 +23,7 @@ def shared_state(
     shared = _shared_nodes(original, copy)
     if not shared:
         return found
-    own = _own_nodes(original, {mine for mine, _ in shared.values()}, is_singleton)
+    own = _own_nodes(original, copy, is_singleton)
     covered: set[int] = set()
     for node, place in places(copy, ignore, skip=frozenset({Kind.CLASS})):
         if node in shared and shared[node][0] in own and node not in covered:
@@ -64,16 +64,14 @@ def _reachable(snapshot: Snapshot, start: int, admits: Callable[[int], bool]) ->
     return reached
 
 
-def _own_nodes(
-    original: Snapshot, shared: set[int], is_singleton: Callable[[Any], bool]
-) -> set[int]:
+def _own_nodes(original: Snapshot, copy: Snapshot, is_singleton: Callable[[Any], bool]) -> set[int]:
     held = _held_by_classes_and_modules(original.objects)
 
     def is_own(node: int) -> bool:
         obj, form = original.objects[node], original.forms[node]
         if not form.owned or id(obj) in held:
             return False
-        return not (node in shared and form.kind is Kind.RECORD and is_singleton(obj))
+        return not (id(obj) in copy.nodes_by_id and form.kind is Kind.RECORD and is_singleton(obj))
 
     return _reachable(original, 0, is_own)
 

@@ -1,5 +1,6 @@
 """Run a function in a forked child, silently, and leave no process behind."""
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -22,6 +23,9 @@ _EXIT_SECONDS: Final = 10
 _STACK_SECONDS: Final = 0.5  # for a hung child to print its stack
 _ORPHAN_SECONDS: Final = 10  # beyond its time, after which a child ends itself
 _OUTPUT_BYTES: Final = 1 << 16
+_PR_SET_PDEATHSIG: Final = 1
+# Looked up now: a child could wait forever for the loader's lock.
+_prctl: Final = getattr(ctypes.CDLL(None), "prctl", None) if sys.platform == "linux" else None
 
 
 def can_fork() -> bool:
@@ -138,6 +142,8 @@ def _isolate(output: IO[bytes]) -> None:
     import resource  # not on Windows
 
     os.setpgid(0, 0)
+    if _prctl:  # a parent that is killed can't end its child; elsewhere the alarm does
+        _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     gc.freeze()  # a collection would copy every page, and finalize the parent's garbage
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for number in (signal.SIGALRM, signal.SIGTERM):

@@ -13,6 +13,7 @@ from .._options.table import Layer
 from .._report.findings import Expectation
 from .._report.report import Report
 from .._serializers import registry
+from .._text import printable
 from . import items, settings
 from .tally import Tally
 
@@ -72,7 +73,7 @@ class RunningTest(Session):
 
     def xfail(self, reason: str) -> None:
         __tracebackhide__ = True
-        pytest.xfail(reason)
+        pytest.xfail(printable(reason))
 
     def start(self) -> None:
         __tracebackhide__ = True

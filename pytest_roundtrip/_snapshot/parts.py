@@ -84,7 +84,7 @@ class Probe(NamedTuple):
     action: str
     run: Callable[[Any], object]
     must_pass: bool = False  # on the original too
-    compared: bool = False  # its result is text, which the copy must repeat
+    compared: str = ""  # what to call its result, if that is text which the copy must repeat
 
 
 PRINT = Probe("printing", repr)

@@ -1,13 +1,12 @@
 import copy
-import io
 import pickle
 import shutil
 import threading
 
 import pytest
 import torch
-from support import EIGHT, check, kinds, only, planted, serializer, topics, where
-from torch import fx, nn
+from support import EIGHT, check, kinds, only, planted, topics, where
+from torch import nn
 
 
 def hook(module, *args):
@@ -167,60 +166,6 @@ def test_a_transforms_cached_inverse_may_go():
     assert check(transform).ok
 
 
-def sliced(x):
-    return {"a": (x[1:] + 1).sin()}
-
-
-@pytest.mark.parametrize(
-    ("change", "path"),
-    [
-        (lambda nodes: nodes[2].update_arg(1, 2), "obj.graph.nodes[2].args[1]"),
-        (lambda nodes: nodes[2].update_arg(0, nodes[0]), "obj.graph.nodes[2].args[0]"),
-        (lambda nodes: nodes[1].update_arg(1, slice(2, None)), "obj.graph.nodes[1].args[1]"),
-        (lambda nodes: setattr(nodes[3], "target", "cos"), "obj.graph.nodes[3].target"),
-    ],
-)
-def test_an_fx_graph_is_compared_by_its_nodes(change, path):
-    assert (
-        only(planted(fx.symbolic_trace(sliced), lambda m: change(list(m.graph.nodes)))).path == path
-    )
-
-
-def test_an_fx_modules_code_counts_and_its_metadata_is_a_note():
-    module = fx.symbolic_trace(sliced)
-    node = list(module.graph.nodes)[2]
-    node.meta["cost"], node.name = 1, "renamed"
-    module.recompile()
-    assert topics(check([module], EIGHT)) == {"metadata"}
-    assert check(node).ok
-    assert only(check(node, "deepcopy")).message == "position: 2 became None"
-    assert (
-        only(planted(module, lambda m: setattr(m, "_code", m._code.replace("sin", "cos")))).path
-        == "obj.code"
-    )
-
-
-def jit_save(module):
-    torch.jit.save(module, buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-class Jit:
-    dumps = staticmethod(jit_save)
-    loads = staticmethod(lambda data: torch.jit.load(io.BytesIO(data)))
-
-
-def test_torchscript_is_compared_by_code_and_state():
-    module = torch.jit.script(nn.Sequential(nn.Linear(2, 2), nn.ReLU()))
-    assert check(module, [serializer(Jit.dumps, Jit.loads), "deepcopy"], use=call).ok
-    weights = planted(module, in_place(lambda m: next(m.parameters()).data.add_(1)), through=Jit)
-    assert only(weights).path == "obj[0].weight"
-    other = planted(
-        torch.jit.script(nn.Sigmoid()), lambda _: torch.jit.script(nn.Tanh()), through=Jit
-    )
-    assert where(other.findings) == [("mismatch", "obj.forward.code")]
-
-
 def test_packed_weights_are_compared():
     layer = torch.ao.nn.quantized.Linear(2, 2)
     change = lambda c: c.set_weight_bias(c.weight(), torch.ones(2))  # noqa: E731
@@ -291,3 +236,12 @@ def test_the_other_interpreter_uses_a_copy_in_the_tests_modes(mode):
         report = check(nn.Linear(2, 2), use=lambda m: m(torch.ones(2, 2)), new_process=True)
     assert report.ok, str(report)
     assert (torch.ones(2, 2) @ torch.ones(2, 2)).tolist() == [[2, 2], [2, 2]]
+
+
+def test_a_compiled_modules_own_forward_counts():
+    compiled = torch.compile(nn.Linear(2, 2), backend="eager")
+    other = torch.compile(nn.Linear(2, 2), backend="eager").forward
+    assert only(planted(compiled, lambda c: setattr(c, "forward", other))).path == "obj.forward"
+    compiled.forward = nn.Identity().forward
+    assert only(check(compiled)).message == "another function became the compiled module"
+    assert check(torch.compile(nn.LazyLinear(2), backend="eager"), use=call).ok

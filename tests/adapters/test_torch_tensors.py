@@ -215,3 +215,30 @@ def test_huge_views_and_freed_storage_under_a_cap_on_memory():
     """
     environment = {**os.environ, "PYTHONWARNINGS": "ignore"}
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120, env=environment)
+
+
+@pytest.mark.parametrize(("shape", "device"), [((4,), "cpu"), ((2, 4), "meta")])
+def test_a_wrappers_own_shape_and_device_count(shape, device):
+    def wrapper(shape, device):
+        made = torch.Tensor._make_wrapper_subclass(Wrapper, shape, device=device)
+        vars(made).update(vars(Wrapper(torch.ones(4))))
+        return [made]
+
+    original = wrapper((2, 4), "cpu")
+    assert planted(original, lambda _: wrapper((2, 4), "cpu"), through=AsIs).ok
+    finding = only(planted(original, lambda _: wrapper(shape, device), through=AsIs))
+    assert (finding.path, finding.message.startswith("shape and device")) == ("obj[0]", True)
+
+
+def test_a_jagged_tensors_longest_row_counts_only_if_it_is_not_the_real_one():
+    def state(length):
+        return lambda tensor: tensor._metadata_cache.update(max_seqlen=torch.zeros(length, 0))
+
+    assert planted(jagged(), state(3)).ok
+    assert only(planted(jagged(), state(1))).message == "stated max_seqlen: added; is 1"
+
+
+def test_only_torchs_own_size_caches_are_left_out():
+    tensor = torch.ones(1)
+    tensor._sym_axis = 1
+    assert only(planted(tensor, lambda _: torch.ones(1))).path == "obj._sym_axis"

@@ -61,3 +61,19 @@ def test_a_serializer_that_copies_nothing_is_caught_and_its_copy_is_not_used():
 def test_a_load_that_reaches_back_is_caught():
     obj = Box(part=Box(a=1))
     assert only(planted(obj, lambda c: setattr(c, "part", obj.part))).kind == "entangled"
+
+
+class Interned:
+    __slots__ = ("_facts",)
+
+    def __hash__(self):
+        return 0
+
+    def __deepcopy__(self, memo):
+        return self
+
+
+def test_what_an_immutable_singleton_holds_is_not_the_originals_own():
+    symbol = Interned()
+    symbol._facts = [1]
+    assert check([symbol], "deepcopy").ok

@@ -1,5 +1,7 @@
 """Objects that depend on the process that they are in."""
 
+import os
+
 from . import Box, Drops
 
 REGISTRY = {}
@@ -56,3 +58,17 @@ class Unprintable(Drops):
 
 class Adapted(Drops):
     pass
+
+
+class CrashesAtHome(Box):
+    def __setstate__(self, state):
+        if REGISTRY:
+            os.abort()
+
+
+class Account(Key):
+    def __getstate__(self):
+        return {**vars(self), "_hash": None}
+
+    def __eq__(self, other):
+        return vars(self) == vars(other)

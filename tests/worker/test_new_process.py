@@ -8,8 +8,19 @@ import types
 import psutil
 import pytest
 from support import EIGHT, Box, Drops, check, kinds, only, serializer, topics
-from support.hostile import OnLoad, segfault, sleep
-from support.remote import REGISTRY, Adapted, FreshHash, Key, Registers, Resolves, Unprintable, fail
+from support.hostile import OnLoad, exit_politely, segfault, sleep
+from support.remote import (
+    REGISTRY,
+    Account,
+    Adapted,
+    CrashesAtHome,
+    FreshHash,
+    Key,
+    Registers,
+    Resolves,
+    Unprintable,
+    fail,
+)
 
 from pytest_roundtrip import RoundtripError, assert_roundtrip, register_adapter
 from pytest_roundtrip._worker import client
@@ -119,3 +130,18 @@ def test_without_fork_each_check_gets_a_new_interpreter(monkeypatch):
     assert elsewhere(Registers(name="a")).ok
     assert not elsewhere(Resolves("a")).ok
     assert only(elsewhere(OnLoad(act=segfault))).kind == "crash"
+
+
+def test_a_load_that_crashes_only_here_is_a_finding(monkeypatch):
+    monkeypatch.setitem(REGISTRY, "a", 1)
+    with pytest.raises(RoundtripError, match="SIGABRT during load") as caught:
+        assert_roundtrip(CrashesAtHome(a=1), serializers="pickle5", new_process=True, ignore="a")
+    assert "new process" not in only(caught.value.report).message
+
+
+def test_an_exit_there_is_a_crash_as_it_is_here():
+    assert only(elsewhere(OnLoad(act=exit_politely))).kind == "crash"
+
+
+def test_a_hash_that_is_lost_here_too_gets_no_excuse():
+    assert only(elsewhere(Account("a"))).path == "obj._hash"

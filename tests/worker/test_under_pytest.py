@@ -65,17 +65,20 @@ def test_the_other_interpreter_finds_test_modules_and_conftest(pytester, run, mo
         (["--roundtrip-new-process"], signal.SIGINT),
         (["--roundtrip-new-process", "-n", "2"], signal.SIGINT),
         (["--roundtrip-new-process"], signal.SIGTERM),
+        pytest.param([], signal.SIGKILL, marks=pytest.mark.skipif("sys.platform != 'linux'")),
     ],
 )
 def test_an_interrupt_stops_pytest_and_leaves_no_process(pytester, args, ending):
     pytester.makepyfile("""
-        import pathlib, time
+        import pathlib, sys, time
 
         class Hangs:
             def __getstate__(self):
                 return 1
 
             def __setstate__(self, state):
+                if "--roundtrip-new-process" in sys.argv:
+                    return  # hang only in the other interpreter
                 pathlib.Path("hanging").touch()
                 time.sleep(3600)
 
