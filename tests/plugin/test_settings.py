@@ -105,5 +105,5 @@ def test_the_plugin_can_be_named_without_its_entry_point(pytester, run_plain, mo
 
 def test_a_run_leaves_no_import_hook_behind(pytester):
     pytester.makepyfile(test_checks=CHECKS)
-    script = "import sys, pytest; a = sys.meta_path[:]; print(pytest.main(), sys.meta_path == a)"
-    assert pytester.runpython_c(script).outlines[-1] == "0 True"
+    script = "import sys, pytest; a = sys.meta_path[:]; pytest.main(); print(sys.meta_path == a)"
+    pytester.runpython_c(script).stdout.fnmatch_lines(["* 1 passed *", "True"])
