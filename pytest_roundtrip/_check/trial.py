@@ -17,6 +17,7 @@ from .._options.ignore import Ignore
 from .._options.merge import Options
 from .._serializers import registry
 from .._serializers.base import Serializer
+from .._serializers.capsules import DoubleFree
 from .._snapshot.classes import find
 from .._snapshot.model import Snapshot
 from .._snapshot.walk import Camera
@@ -173,6 +174,8 @@ def fail_at(
 def _as_crash(error: BaseException, phase: str) -> str | None:
     if isinstance(error, PredictedCrash):
         return f"{error} during {phase}; predicted, since no child process could try it"
+    if isinstance(error, DoubleFree):
+        return str(error)
     if isinstance(error, SystemExit):
         status = error.code if isinstance(error.code, int) else int(error.code is not None)
         return f"exit status {status} during {phase}, by {describe_error(error)}"

@@ -1,11 +1,13 @@
 """pickle, dill, cloudpickle and deepcopy."""
 
 import copy
+import io
 import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
+from . import capsules
 from .base import Serializer
 
 
@@ -26,8 +28,19 @@ def with_dill(name: str, protocol: int | None) -> Serializer:
     import dill
 
     protocol = dill.settings["protocol"] if protocol is None else protocol
-    dumps = partial(dill.dumps, protocol=protocol)
-    return Serializer(name, dumps, dill.loads, watched(dill.Pickler, protocol), replayable=True)
+
+    class Wary(dill.Pickler):  # type: ignore[misc]
+        def save(self, obj: object, *args: Any) -> None:
+            capsules.refuse_if_owning(obj)
+            super().save(obj, *args)
+
+    def dumps(obj: object) -> Any:
+        data = dill.dumps(obj, protocol)
+        if capsules.MARK in data:
+            Wary(io.BytesIO(), protocol).dump(obj)
+        return data
+
+    return Serializer(name, dumps, dill.loads, watched(Wary, protocol), replayable=True)
 
 
 def with_cloudpickle(name: str, protocol: int | None) -> Serializer:

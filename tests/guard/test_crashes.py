@@ -1,5 +1,7 @@
 import concurrent.futures
 import ctypes
+import datetime
+import gc
 import os
 import subprocess
 import sys
@@ -215,3 +217,17 @@ class TestWithoutFork:
     @pytest.mark.parametrize("obj", [OnDump(act=spin), OnLoad(act=sleep)])
     def test_a_hang_is_a_timeout(self, obj):
         assert only(check(obj, timeout=1)).kind == "timeout"
+
+
+def test_a_capsule_that_dill_would_free_twice_is_never_loaded():
+    freed = []
+    destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(freed.append)
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+    new = signature(("PyCapsule_New", ctypes.pythonapi))
+    obj = Box(owning=new(1, None, destructor))
+    finding = only(check(obj, "dill"))
+    assert (finding.kind, finding.path) == ("crash", "obj.owning")
+    del obj.owning, finding
+    gc.collect()
+    assert len(freed) == 1
+    assert check([new(1, None, None), datetime.datetime_CAPI, "_create_capsule"], "dill").ok

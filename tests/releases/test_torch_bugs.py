@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from support import EIGHT, PICKLES, check, kinds
+from support import EIGHT, PICKLES, check, kinds, only
 from torch import nn
 
 from pytest_roundtrip import assert_roundtrip
@@ -70,6 +70,13 @@ def test_a_jagged_tensor_saves_until_its_shape_is_read():
         ("torch_save", "dump", True),
     ]
     assert all("cannot pickle 'PyCapsule' object" in f.message for f in report.findings)
+
+
+@on("2.3.1")
+def test_dill_does_not_get_to_free_a_jagged_tensors_capsule_twice():
+    finding = only(check(jagged(), "dill"))
+    assert (finding.kind, finding.path) == ("crash", "obj._sym_sizes_capsule")
+    assert finding.after_use
 
 
 @on("2.13.0")
