@@ -46,10 +46,8 @@ def _forward(module: Any) -> Text | None:
     if getattr(forward, "__self__", None) is module:  # it initialises a lazy module first
         forward = state.get("_forward", forward)
     if type(forward) is FunctionType and "_dynamo" in forward.__code__.co_filename:
-        inner, wrapped = (
-            inspect.unwrap(forward, stop=_is_no_function),
-            state["_modules"]["_orig_mod"],
-        )
+        inner = inspect.unwrap(forward, stop=_is_no_function)
+        wrapped = state["_modules"]["_orig_mod"]
         if (inner.__self__ if type(inner) is MethodType else inner) is wrapped:
             return Text("the compiled module")
     return Text("another function")

@@ -19,10 +19,9 @@ def _symbol(size: Any) -> int:
     return int(size.node.nested_int())
 
 
-def _stated_lengths(state: dict[str, Any]) -> Parts:
+def _stated_lengths(state: dict[str, Any], source: Any) -> Parts:
     """A cached longest or shortest row that can't be computed again is state: padding obeys it."""
     cache, has_holes = state.get("_metadata_cache"), state["_lengths"] is not None
-    source = state["_lengths" if has_holes else "_offsets"]
     is_readable = type(source) is torch.Tensor and source.untyped_storage().data_ptr()
     if not (cache and is_readable and source.numel() > 1 - has_holes):
         return {}
@@ -40,10 +39,10 @@ def _jagged(tensor: Any) -> Parts:
     state = vars(tensor)
     parts = subclass_parts(tensor, without=(*_DERIVED, *_NAMES, "_ragged_idx"))
     parts |= {fact(shown): state[name] for name, shown in _NAMES.items()}
-    parts |= _stated_lengths(state)
     symbol = _symbol(state["_size"][state["_ragged_idx"]])
     # Operations take the result's symbol from this tensor, and fail if it isn't the input's.
     source = state["_offsets"] if state["_lengths"] is None else state["_lengths"]
+    parts |= _stated_lengths(state, source)
     registered = sys.modules[_HOME]._tensor_symint_registry.get(source)
     is_bound = registered is not None and _symbol(registered) == symbol
     return parts | {

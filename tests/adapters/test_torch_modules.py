@@ -5,7 +5,7 @@ import threading
 
 import pytest
 import torch
-from support import EIGHT, check, kinds, only, planted, topics, where
+from support import EIGHT, check, in_place, kinds, only, planted, topics, where
 from torch import nn
 
 
@@ -28,10 +28,6 @@ class Net(nn.Module):
 
 def call(module):
     return module(torch.ones(3, 2))
-
-
-def in_place(change):
-    return lambda obj: (change(obj), None)[1]
 
 
 def untie(net):

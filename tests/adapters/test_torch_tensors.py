@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from support import EIGHT, Box, check, kinds, only, planted, topics
+from support import EIGHT, AsIs, Box, check, kinds, only, planted, topics
 from torch import nn
 
 from pytest_roundtrip.conformance._tensors import Subclass, Wrapper
@@ -23,12 +23,6 @@ class Spy(torch.Tensor):
     def shape(self):
         SEEN.append("shape")
         return self.lost
-
-
-class AsIs:
-    """A serializer for planting, where the real ones refuse."""
-
-    dumps = loads = staticmethod(id)
 
 
 def jagged(offsets=(0, 2, 5), lengths=None, values=None):

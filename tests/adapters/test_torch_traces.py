@@ -3,7 +3,7 @@ import io
 
 import pytest
 import torch
-from support import EIGHT, check, only, planted, serializer, topics, where
+from support import EIGHT, AsIs, check, in_place, only, planted, serializer, topics, where
 from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -56,7 +56,7 @@ def test_torchscript_is_compared_by_code_and_state():
     assert check(
         module, [serializer(Jit.dumps, Jit.loads), "deepcopy"], use=lambda m: m(torch.ones(2))
     ).ok
-    weights = planted(module, lambda m: (next(m.parameters()).data.add_(1), m)[1], through=Jit)
+    weights = planted(module, in_place(lambda m: next(m.parameters()).data.add_(1)), through=Jit)
     assert only(weights).path == "obj[0].weight"
     other = planted(
         torch.jit.script(nn.Sigmoid()), lambda _: torch.jit.script(nn.Tanh()), through=Jit
@@ -98,9 +98,6 @@ def test_torchscripts_constants_count():
 def test_torchscripts_called_functions_and_defaults_count(source):
     def adding(number):
         return torch.jit.CompilationUnit(source.format(number)).run
-
-    class AsIs:
-        dumps = loads = staticmethod(id)
 
     assert planted(adding(1), lambda _: adding(1), through=AsIs).ok
     assert only(planted(adding(1), lambda _: adding(9), through=AsIs)).path == "obj.code"

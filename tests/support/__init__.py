@@ -62,6 +62,16 @@ def _load_and_damage(data):
 _PLANTING = serializer(lambda obj: _plant[-1][2](obj), _load_and_damage)
 
 
+class AsIs:
+    """A serializer for planting, where the real ones refuse."""
+
+    dumps = loads = staticmethod(id)
+
+
+def in_place(change):
+    return lambda obj: (change(obj), None)[1]
+
+
 def planted(obj, damage, through=pickle, **options):
     """Check with a serializer that calls `damage(copy)`, which may return a replacement."""
     _plant.append((damage, through.loads, through.dumps))
