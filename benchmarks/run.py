@@ -1,5 +1,6 @@
 """Time a full check beside its baselines, in turn and in one run: `python benchmarks/run.py`."""
 
+import gc
 import os
 import pickle
 import platform
@@ -20,6 +21,7 @@ import cloudpickle
 import dill
 import torch
 from deepdiff import DeepDiff
+from real_objects import OBJECTS, llama, predict
 from torch import nn
 
 from pytest_roundtrip import assert_roundtrip
@@ -81,6 +83,65 @@ def modules() -> None:
             "`assert_close` loop": timed(bare, module, assert_close),
         }
         row(load, timed(assert_roundtrip, module), baselines, rounds)
+
+
+def forked(obj: Any) -> None:
+    """The cheapest loop that survives a crash."""
+    if (pid := os.fork()) == 0:
+        gc.freeze()
+        torch.set_num_threads(1)
+        bare(obj)
+        os._exit(0)
+    if os.waitpid(pid, 0)[1]:
+        sys.exit("the bare round trips failed")
+
+
+def real() -> None:
+    for load, build in OBJECTS.items():
+        obj = build()
+        bare(obj)  # so that both sides start with the libraries' own caches filled
+        row(load, timed(assert_roundtrip, obj), {"forked": timed(forked, obj)}, 15)
+    model = llama()
+    check = timed(assert_roundtrip, model, use=predict)
+    row("the Llama, with `use`", check, {"forked": timed(forked, model)}, 15)
+
+
+def warm_imports() -> None:
+    first, second = map(float, _python("real_objects.py").split())
+    load = "a second `new_process` check of the Llama"
+    print(f"| {load} | {second:,.1f} ms | the first | {first:,.1f} ms | {second / first:.2f} |")
+
+
+class Node:
+    pass
+
+
+class Chain:
+    """Its copy's set has another order, so the members have to be matched by their links."""
+
+    def __init__(self, size: int) -> None:
+        nodes = [Node() for _ in range(size)]
+        for node, following in zip(nodes, [*nodes[1:], None], strict=True):
+            vars(node)["next"] = following
+        self.size, self.nodes = size, set(nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chain, (self.size,)
+
+
+def sets() -> None:
+    small, large = (
+        timed(assert_roundtrip, Chain(n), serializers="pickle5") for n in (3000, 30_000)
+    )
+    row("a set of 30,000 linked nodes, `pickle5`", large, {"one of 3,000": small}, 3)
+
+
+def scan() -> None:
+    for package, suite in (("sympy", "sympy.core.tests"), ("networkx", "networkx.classes")):
+        command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--pyargs", suite]
+        run = partial(subprocess.run, capture_output=True, check=False, cwd=tempfile.gettempdir())
+        scanned = timed(run, [*command, f"--roundtrip-scan={package}"])
+        row(f"a scan of `{suite}`", scanned, {"the suite alone": timed(run, command)}, 1)
 
 
 def records() -> None:
@@ -155,7 +216,21 @@ def startup() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    loads = {f.__name__: f for f in (modules, records, guard, new_process, memory, startup)}
+    loads = {
+        f.__name__: f
+        for f in (
+            real,
+            modules,
+            records,
+            sets,
+            guard,
+            new_process,
+            warm_imports,
+            scan,
+            memory,
+            startup,
+        )
+    }
     if unknown := set(sys.argv[1:]) - loads.keys():
         sys.exit(f"unknown load {min(unknown)!r}; choose from {', '.join(loads)}")
     print(

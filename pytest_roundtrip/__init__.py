@@ -6,11 +6,20 @@ PYTEST_DONT_REWRITE
 from importlib import import_module as _import_module
 
 __all__ = [
+    "AdapterError",
+    "CheckerError",
     "Finding",
+    "GraphTooLargeError",
+    "Known",
+    "OptionError",
     "Report",
     "Roundtrip",
     "RoundtripError",
+    "Serializer",
+    "StoreError",
+    "WorkerError",
     "assert_roundtrip",
+    "assert_stored",
     "assert_unsupported",
     "register_adapter",
     "register_serializer",

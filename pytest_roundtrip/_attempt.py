@@ -19,7 +19,13 @@ def attempt(action: Callable[..., Any], *args: object) -> tuple[Any, BaseExcepti
 def _controls_the_run(error: BaseException) -> bool:
     # Test runners skip and time out through OutcomeException; it is known here only by name.
     names = {base.__name__ for base in type(error).__mro__}
-    return isinstance(error, KeyboardInterrupt) or "OutcomeException" in names
+    is_outcome = isinstance(error, KeyboardInterrupt) or "OutcomeException" in names
+    return is_outcome or is_out_of_device_memory(error)
+
+
+def is_out_of_device_memory(error: BaseException) -> bool:
+    """That says nothing about the object, so it is never a finding."""
+    return any(base.__name__ == "OutOfMemoryError" for base in type(error).__mro__)
 
 
 def is_machinery(frame: FrameType) -> bool:

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from pathlib import Path
 
+    from ._options.known import Expectation
     from ._options.table import Layer
-    from ._report.findings import Expectation
+    from ._report.findings import Finding
     from ._report.report import Report
+    from ._run.check import Checked
 
 
 class Context:
@@ -30,8 +33,33 @@ class Context:
         """Take over these expectations, which a later check in the test may still meet."""
         return False
 
-    def record(self, report: Report, devices: set[str]) -> None:
+    def record(self, report: Report, checked: Checked) -> None:
         pass
+
+    def has_baseline(self) -> bool:
+        return False
+
+    def is_accepted(self, finding: Finding) -> bool:
+        """Whether the baseline has it."""
+        return False
+
+    def test_file(self) -> Path | None:
+        return None
+
+    def test_name(self) -> str:
+        """Without its file, and without the serializer and device of its item."""
+        return ""
+
+    def store_folder(self) -> Path | None:
+        return None
+
+    def store_label(self) -> str | None:
+        """What to record stored pickles under, if this run records."""
+        return None
+
+    def claim(self, home: Path, structure: str) -> str | None:
+        """Note that the test uses this stored name. Returns one that has another object there."""
+        return None
 
     def skip(self, reason: Exception) -> NoReturn:
         raise reason

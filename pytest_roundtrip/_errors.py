@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class OptionError(ValueError):
-    """An option has a value that cannot be used."""
+    """An option has a value that cannot be used, or doesn't fit the object."""
 
 
 class UnknownOptionError(OptionError, TypeError):
@@ -23,8 +23,16 @@ class AdapterError(RuntimeError):
     """A function given to `register_adapter` failed."""
 
 
+class CheckerError(RuntimeError):
+    """The plugin itself failed to read a part. The message has the part's path."""
+
+
 class WorkerError(RuntimeError):
     """The other interpreter could not be given its job."""
+
+
+class StoreError(AssertionError):
+    """Stored pickles are missing, damaged or can't be written. The message names the file."""
 
 
 def unknown(what: str, value: object, valid: Iterable[object]) -> OptionError:

@@ -8,8 +8,10 @@ from typing import Final
 
 # Each module has `ADAPTERS`, keyed by the qualified name of a class.
 _ADAPTERS: Final = {
-    "numpy": ("numpy_arrays",),
+    "numpy": ("numpy_arrays", "numpy_random"),
     "pandas": ("pandas_frames",),
+    "polars": ("polars_frames",),
+    "pyarrow": ("pyarrow_arrays",),
     "scipy": ("scipy_objects",),
     "tensordict": ("tensordicts",),
     "thunder": ("thunder_traces",),
@@ -25,14 +27,21 @@ _ADAPTERS: Final = {
     ),
 }
 
-# Each module has `get_state()`, `set_state(state)` and `prepare_child()`.
-_RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
+# Each module has `get_state()`, `set_state(state)`, `seed()` and `prepare_child()`.
+RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
-# Their pickling hooks and native types raise rather than crash, so they need no guard.
-VETTED: Final = frozenset({"numpy", "pandas", "torch"})
+# Their classes are the material that other libraries' objects are made of.
+ARRAY_LIBRARIES: Final = frozenset({"numpy", "pandas", "torch"})
 
-# Slow to import and the same for every check, so the other interpreter keeps them warm.
-PRELOADED: Final = ("numpy", "torch", "pandas", "dill", "cloudpickle", "pytest", "hypothesis")
+# Classes, and modules of classes, whose dump, load, printing and finalizer can do no harm.
+INERT: Final = (
+    *("numpy.ndarray", "numpy.dtype", "numpy.generic", "numpy.ufunc"),
+    *("torch.Tensor", "torch._C.TensorBase", "torch.nn.parameter.Parameter", "torch.nn.modules."),
+    *("torch.dtype", "torch.device", "torch.layout", "torch.Size"),
+)
+
+# Slow to import and needed by many loads, so the other interpreter imports these first.
+SLOW_IMPORTS: Final = ("numpy", "torch", "pandas", "pytest", "hypothesis")
 
 
 def load(module: str) -> ModuleType:
@@ -49,4 +58,9 @@ def adapter_modules(library: str) -> list[ModuleType]:
 
 
 def runtimes() -> Iterator[tuple[str, ModuleType]]:
-    return ((name, load(module)) for name, module in _RUNTIMES.items() if is_imported(name))
+    return ((name, load(module)) for name, module in RUNTIMES.items() if is_imported(name))
+
+
+def devices() -> ModuleType | None:
+    """The adapter that knows accelerators, if anything could be using one."""
+    return load("torch_devices") if is_imported("torch") else None

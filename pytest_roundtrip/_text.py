@@ -1,5 +1,6 @@
 """Turn names, values and exceptions into one line of harmless text."""
 
+import re
 from typing import Final
 
 _MESSAGE_WIDTH: Final = 300
@@ -53,6 +54,17 @@ def message_of(error: BaseException) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    message = clip(" ".join(message_of(error).split()), _MESSAGE_WIDTH)
+    message = _shortened(" ".join(re.sub(r"\x1b\[[\d;]*m", "", message_of(error)).split()))
     name = type(error).__name__
     return f"{name}: {message}" if message else name
+
+
+def _shortened(message: str) -> str:
+    """A long error is mostly general advice. What matters is where it names a part of the code."""
+    if len(message) <= _MESSAGE_WIDTH:
+        return message
+    first, *others = re.split(r"(?<=[.!?]) ", message)
+    specific = next((s for s in others if re.search(r"\w (error|Error): .*\w\.\w", s)), None)
+    if specific is None:
+        return clip(message, _MESSAGE_WIDTH)
+    return f"{clip(first, _MESSAGE_WIDTH // 3)} ... {clip(specific, _MESSAGE_WIDTH)}"

@@ -38,7 +38,7 @@ def test_no_layer_imports_one_that_imports_it():
             layer(module)
         }
     order = list(TopologicalSorter(graph).static_order())
-    assert order.index("_snapshot") < order.index("_check") < order.index("_plugin")
+    assert order.index("_snapshot") < order.index("_run") < order.index("_plugin")
 
 
 def test_no_module_imports_one_that_imports_it():
@@ -52,6 +52,6 @@ def test_the_core_knows_neither_pytest_nor_any_array_library():
         for name in imports(module):
             users.setdefault(name.partition(".")[0], set()).add(layer(module))
     assert users["pytest"] == {"_entry", "_plugin", "conformance"}
-    assert users["torch"] == {"_adapters", "conformance", "strategies"}
+    assert users["torch"] == {"_adapters", "_serializers", "conformance", "strategies"}
     assert users["numpy"] == users["pandas"] == {"_adapters"}
     assert "_pytest" not in users

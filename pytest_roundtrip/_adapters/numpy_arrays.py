@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._snapshot.classes import attributes
-from .._snapshot.elements import Elements, Tolerance, Unequal, stored_view
+from .._snapshot.elements import Elements, Tolerance, Unequal, rounding, stored_view
 from .._snapshot.parts import ITEMS, Adapter, Label, Numbers, Parts, Text, fact
 
 _DTYPE, _SHAPE, _VALUES, _METADATA = map(fact, ("dtype", "shape", "values", "dtype metadata"))
@@ -27,7 +27,19 @@ class ArrayElements(Elements):
         if not unequal.any():
             return None
         first = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
-        return Unequal(int(unequal.sum()), first, before[first].item(), after[first].item())
+        close = None
+        if self.dtype.kind in "fc":
+            known = ~(np.isnan(before) & np.isnan(after))
+            with np.errstate(all="ignore"):
+                close = rounding(before[known], after[known], float(np.finfo(self.dtype).eps))
+        return Unequal(int(unequal.sum()), first, before[first].item(), after[first].item(), close)
+
+    def numbers(self) -> list[Any]:
+        array = np.frombuffer(self.contents(), self.dtype).reshape(self.stored)
+        flat = np.broadcast_to(array, self.shape).reshape(-1)
+        if self.dtype.kind == "c":
+            flat = np.stack([flat.real, flat.imag], -1).reshape(-1)
+        return list(flat.tolist() if self.dtype.kind in "biufc" else map(str, flat))
 
 
 def _unequal(before: Any, after: Any, tolerance: Tolerance) -> Any:

@@ -13,5 +13,9 @@ def set_state(state: Any) -> None:
     numpy.random.set_state(state)
 
 
+def seed() -> None:
+    numpy.random.seed(0)
+
+
 def prepare_child() -> None:
     """numpy needs nothing after a fork."""

@@ -24,7 +24,9 @@ def _column(values: Any) -> object:
 
 
 def _common(obj: Any, *without: str) -> Parts:
-    return attributes(obj, without=_INTERNAL + without) | {
+    own = attributes(obj, without=_INTERNAL + without)
+    # pandas lists this name as its own, but on a frame it can only be the user's.
+    return {Label(n) if n == "_name" else n: part for n, part in own.items()} | {
         Label("index"): obj.index,
         Label("attrs"): dict(obj.attrs),
         Label("flags.allows_duplicate_labels"): obj.flags.allows_duplicate_labels,
@@ -85,7 +87,7 @@ def _offset(offset: Any) -> Parts:
 
 
 def _value(parts: Callable[[Any], Parts]) -> Adapter:
-    return Adapter(parts, mutable=False, owned=False, vetted=True)
+    return Adapter(parts, mutable=False, owned=False)
 
 
 ADAPTERS = {

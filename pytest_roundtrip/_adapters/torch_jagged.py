@@ -55,5 +55,5 @@ def _jagged(tensor: Any) -> Parts:
 
 
 ADAPTERS = {
-    f"{_HOME}.NestedTensor": Adapter(_jagged, probe=READ_SHAPE, vetted=True),
+    f"{_HOME}.NestedTensor": Adapter(_jagged, probe=READ_SHAPE),
 }

@@ -56,7 +56,8 @@ def _wrapped_hook(wrapper: Any) -> Parts:
         Label(name): state.pop(name, None) for name in ("hook", "with_module", "module")
     }
     # The rest is copied from the hook, to make the wrapper look like it.
-    return parts | {fact("the hook's name and docstring", "metadata"): bool(state)}
+    copied = Text("those of the hook" if state else "the wrapper's own")
+    return parts | {fact("the wrapper's name and docstring", "metadata"): copied}
 
 
 def _handle(handle: Any) -> Parts:

@@ -49,6 +49,6 @@ def _scaler(scaler: Any) -> Parts:
 
 
 ADAPTERS = {
-    "torch.optim.optimizer.Optimizer": Adapter(_optimizer, vetted=True),
+    "torch.optim.optimizer.Optimizer": Adapter(_optimizer),
     "torch.amp.grad_scaler.GradScaler": Adapter(_scaler, complete=True),
 }

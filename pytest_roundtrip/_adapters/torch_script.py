@@ -16,7 +16,7 @@ _WRAPPING: Final = ("_c", "_concrete_type", "_initializing", "training", *LABELS
 
 def _member(value: object) -> object:
     if isinstance(value, list | tuple):
-        return list(map(_member, value))
+        return (list if isinstance(value, list) else tuple)(map(_member, value))
     if isinstance(value, dict):
         return {key: _member(item) for key, item in value.items()}
     return without_class(value) if isinstance(value, torch.Tensor) else value

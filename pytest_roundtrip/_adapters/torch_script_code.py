@@ -15,6 +15,7 @@ from xxhash import xxh3_64_hexdigest
 from .._snapshot.elements import Elements
 from .torch_tensors import without_class
 
+_READERS: Final = ("aten::", "quantized::", "prim::ListUnpack", "prim::Return")
 _CASTS: Final = ("prim::unchecked_cast", "prim::unchecked_unwrap_optional")
 
 
@@ -55,8 +56,10 @@ class _Listing:
             return _constant(node.output().toIValue())
         if kind == "prim::GetAttr":
             return f"{operands}.{node.s('name')}"
+        if kind == "prim::ListConstruct" and _is_written_to(node.output()):
+            return None  # which list it is then matters, and not just what it starts with
         if kind in ("prim::ListConstruct", "prim::TupleConstruct"):
-            return f"[{operands}]"
+            return f"[{operands}]" if kind == "prim::ListConstruct" else f"({operands})"
         if kind == "prim::TupleIndex":
             source, index = node.inputsAt(0).node(), node.inputsAt(1).toIValue()
             if source.kind() == "prim::TupleConstruct" and index is not None:
@@ -72,12 +75,25 @@ class _Listing:
         return ", ".join(self.terms[value.unique()] for value in values)
 
 
+def _is_written_to(value: Any) -> bool:
+    """Whether an operator may change it, or it goes where that can't be seen."""
+    users = (use.user for use in value.uses())
+    return any("!" in user.schema() or not user.kind().startswith(_READERS) for user in users)
+
+
 def _constant(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_constant, value))}]"
+        items = ", ".join(map(_constant, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+    if isinstance(value, dict):
+        return f"{{{_constant(list(value.items()))}}}"
+    if isinstance(value, torch.ScriptObject) and value._has_method("__getstate__"):
+        return f"<{value._type().name()} {_constant(value.__getstate__())}>"  # packed weights
     if not isinstance(value, torch.Tensor):
         is_plain = isinstance(value, int | float | complex | str | torch.device | None)
         return repr(value) if is_plain else f"<{type(value).__name__}>"
+    if value.is_quantized:
+        return f"<quantized {_constant(value.int_repr())}, for {_constant(value.dequantize())}>"
     if not value.dim():  # a traced number comes back as a tensor
         return repr(value.item())
     parts = without_class(value.to_dense()).parts.values()

@@ -1,14 +1,27 @@
 """Tensors of every layout, their subclasses, and torch's small value types."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Final
 
 import torch
 
 from .._snapshot.classes import attributes, find
-from .._snapshot.parts import Adapter, Label, Numbers, Parts, Probe, Record, Shared, Text, fact
-from .torch_values import values_of
+from .._snapshot.elements import Elements
+from .._snapshot.parts import (
+    GLOBAL_GENERATOR,
+    Adapter,
+    Label,
+    Numbers,
+    Parts,
+    Probe,
+    Record,
+    Shared,
+    Text,
+    fact,
+)
+from .torch_devices import lost_to_fork
+from .torch_values import TensorElements, upstream_memory, values_of
 
 _DTYPE, _SHAPE, _LAYOUT, _DEVICE, _VALUES = map(
     fact, ("dtype", "shape", "layout", "device", "values")
@@ -19,6 +32,7 @@ _MEMORY: Final = fact("memory", "layout")
 _GRAD: Final = Label("grad", "grad")
 _HISTORY: Final = fact("autograd history", "grad")
 _HOOKS: Final = fact("hooks", "grad")
+_HAS_GRAD_DTYPE: Final = hasattr(torch.Tensor, "grad_dtype")
 _COMPRESSED: Final = {
     **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("crow_indices", "col_indices")),
     **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("ccol_indices", "row_indices")),
@@ -52,6 +66,8 @@ def _add_autograd(parts: Parts, tensor: Any) -> None:
         parts[_GRAD] = grad
     if hooks := len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ()):
         parts[_HOOKS] = hooks
+    if is_leaf and _HAS_GRAD_DTYPE and tensor.grad_dtype is not tensor.dtype:
+        parts[fact("grad_dtype", "grad")] = Text(tensor.grad_dtype)
 
 
 def _python_attributes(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
@@ -88,7 +104,9 @@ def _add_strided(parts: Parts, tensor: Any, shape: Numbers, device: str) -> None
     strides = tensor.stride()
     parts[_STRIDES] = Numbers(strides)
     storage, lazy = tensor.untyped_storage(), (tensor.is_conj(), tensor.is_neg())
-    parts[_VALUES] = values_of(tensor, storage, shape, strides, device, lazy)
+    parts[_VALUES] = values = values_of(tensor, storage, shape, strides, device, lazy)
+    if _HISTORY in parts and isinstance(values, Elements):
+        values.upstream = partial(upstream_memory, tensor)
     if lazy != (False, False):
         parts[fact("lazy conjugation", "layout")] = Text("pending")
     if device == "cpu" and storage.is_shared():
@@ -163,7 +181,7 @@ def _is_wrapper(tensor: Any) -> bool:
 def _for_class(cls: type) -> Adapter:
     if cls in (torch.Tensor, torch.nn.Parameter):
         return Adapter(_tensor, complete=True)
-    return Adapter(subclass_parts, probe=READ_SHAPE, vetted=True)
+    return Adapter(subclass_parts, probe=READ_SHAPE)
 
 
 def _storage(storage: Any) -> Parts:
@@ -173,7 +191,12 @@ def _storage(storage: Any) -> Parts:
 
 
 def _generator(generator: Any) -> Parts:
-    return {_DEVICE: Text(generator.device), fact("random state"): generator.get_state()}
+    device = str(generator.device)
+    is_lost = device != "cpu" and lost_to_fork()
+    state = b"" if is_lost else bytes(generator.get_state().tolist())
+    # As values on its device, so that it counts as being there.
+    values = TensorElements(torch.uint8, (len(state),), (len(state),), lambda: state, device=device)
+    return {_DEVICE: Text(device), fact("random state"): values}
 
 
 _BY_NAME: Final = Adapter(
@@ -185,7 +208,7 @@ ADAPTERS = {
     "torch._subclasses.fake_tensor.FakeTensor": Adapter(_fake),
     "torch.storage.TypedStorage": Adapter(_storage, complete=True),
     "torch.storage.UntypedStorage": Adapter(_storage, complete=True),
-    "torch._C.Generator": Adapter(_generator, complete=True),
+    "torch._C.Generator": Adapter(_generator, complete=True, identity=GLOBAL_GENERATOR),
     **{
         f"torch.{name}": _BY_NAME
         for name in ("dtype", "device", "layout", "memory_format", "qscheme")

@@ -5,8 +5,9 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, stored_view
+from .._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, rounding, stored_view
 from .._snapshot.parts import Unreadable
+from .torch_devices import lost_to_fork
 
 _INTEGERS: Final = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _QUANTIZED: Final = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
@@ -41,7 +42,17 @@ class TensorElements(Elements):
             position, index = divmod(position, size)
             first.insert(0, index)
         at = tuple(first)
-        return Unequal(int(unequal.sum()), at, before[at].item(), after[at].item())
+        close = None
+        if before.is_floating_point() or before.is_complex():
+            known = ~(before.isnan() & after.isnan())
+            close = rounding(before[known], after[known], torch.finfo(self.dtype).eps)
+        return Unequal(int(unequal.sum()), at, before[at].item(), after[at].item(), close)
+
+    def numbers(self) -> list[Any]:
+        if not self.size:
+            return []
+        values = _numbers(_bits(self.contents(), self), self.dtype)
+        return list(values.expand(*self.shape, -1).reshape(-1).tolist())
 
 
 def _bits(contents: Any, values: Elements) -> Any:
@@ -70,6 +81,19 @@ def _host_bytes(address: int, size: int, keeping_alive: object) -> Any:
     return contents
 
 
+def upstream_memory(tensor: Any) -> set[Any]:
+    """The memory of the leaves that a backward pass from this tensor would reach."""
+    pending, seen, found = [tensor.grad_fn], set(), set()
+    while pending:
+        if (step := pending.pop()) is not None and step not in seen:
+            seen.add(step)
+            pending += (following for following, _ in step.next_functions)
+            leaf: Any = getattr(step, "variable", None)
+            if type(leaf) in (torch.Tensor, torch.nn.Parameter) and leaf.layout is torch.strided:
+                found.add(leaf.untyped_storage().data_ptr())
+    return found
+
+
 def values_of(
     tensor: Any,
     storage: Any,
@@ -83,6 +107,8 @@ def values_of(
     size, count = dtype.itemsize, tensor.numel()
     if not count or device == "meta":
         return TensorElements(dtype, shape, shape, bytes, device=device)
+    if device != "cpu" and lost_to_fork():
+        return Unreadable("<on a device that this process can't reach>")
     if tensor.is_quantized and dtype not in _QUANTIZED:  # several values in each byte
         shape, strides, offset, count = (storage.nbytes(),), (1,), 0, storage.nbytes()
     is_dense = tensor.is_contiguous()

@@ -1,22 +1,25 @@
 """Walk two snapshots side by side and say where they differ."""
 
 from collections import deque
+from functools import cache
 from typing import Any, Final, NamedTuple
 
 from .._snapshot.classes import find
-from .._snapshot.elements import Elements
-from .._snapshot.model import NEGATIVE_ZERO, Cell, Form, Kind, Snapshot, is_node
-from .._snapshot.parts import CLASS, Label, Style, Text
+from .._snapshot.definitions import NAME, is_generated
+from .._snapshot.model import NO_OBJECT, Cell, Form, Kind, Recording, Snapshot, is_node
+from .._snapshot.module_globals import GlobalName
+from .._snapshot.parts import CLASS, ITEMS, UNREAD, Label, Style
+from .._snapshot.places import Place, is_ignored, label_of
+from .._snapshot.values import show
 from .._text import short_name
-from . import values
-from .differences import Differences, Rules
+from . import live
+from .cells import ABSENT, describe, same_atom
+from .differences import EQUAL, Change, Difference, Differences, Rules
 from .matching import Matcher
 from .memory import changed_sharing
-from .places import Place, is_ignored, label_of
 
-_ABSENT: Final = Text("<absent>")
 _DEFINITIONS: Final = (Kind.CLASS, Kind.FUNCTION)
-_LONG_TEXT: Final = 60
+_DICTS: Final = {"dict", "collections.OrderedDict"}
 _MOST_OWNERS: Final = 16
 
 
@@ -26,23 +29,31 @@ class _Route(NamedTuple):
     place: Place
     # The pairs with their own `==` whose private attributes lead here.
     owners: tuple[tuple[int, int], ...] = ()
-    private: str | None = None  # the first private attribute on the way
+    private: bool = False
     guessed: bool = False  # through set members that could have been paired otherwise
+    in_definition: bool = False
+    in_native: bool = False
+    iterators: tuple[int, int] | None = None  # the outermost pair on the way
 
     def to(self, place: Place) -> "_Route":
-        return _Route(place, self.owners, self.private, self.guessed)
+        return _Route(place, *self[1:])
+
+    def as_note(self, topic: str) -> "_Route":
+        return self.to(self.place._replace(topic=self.place.topic or topic))
 
 
-def compare(left: Snapshot, right: Snapshot, rules: Rules) -> Differences:
+def compare(left: Recording, right: Snapshot, rules: Rules) -> Differences:
     found = Differences()
     if not left.is_identical(right):
-        route = _Route(Place(rules.root, progress=rules.ignore.start))
-        _Differ(left, right, rules, found).run(left.cells[0], right.cells[0], route)
+        route = _Route(rules.start or Place(progress=rules.ignore.start))
+        differ = _Differ(left, right, rules, found)
+        differ.run(left.cells[0], right.cells[0], route)
+        found.partners = differ.partners
     return found
 
 
 class _Differ:
-    def __init__(self, left: Snapshot, right: Snapshot, rules: Rules, found: Differences) -> None:
+    def __init__(self, left: Recording, right: Snapshot, rules: Rules, found: Differences) -> None:
         self.left, self.right, self.rules, self.found = left, right, rules, found
         self.defined: set[tuple[int, int]] = set()
         self.matcher = Matcher(left, right, rules.ignore.names)
@@ -51,10 +62,16 @@ class _Differ:
         self.strict: deque[tuple[int, int, _Route]] = deque()
         self.unordered: deque[tuple[int, int, _Route]] = deque()
         self.lenient: deque[tuple[int, int, _Route]] = deque()
-        self.visited: set[tuple[int, int]] = set()
+        self.visited: set[tuple[int, object]] = set()
         self.partners: dict[int, int] = {}
         self.partners_back: dict[int, int] = {}
         self.places: dict[int, Place] = {}
+        self.equal_by_own_eq = cache(
+            lambda i, j: live.equal_by_own_eq(left.objects[i], right.object_at(j))
+        )
+        self.same_items = cache(lambda i, j: rules.same_items(left.objects[i], right.object_at(j)))
+        self.in_native: set[int] = set()
+        self.dropped: dict[int, frozenset[str]] = {}
 
     def run(self, before: Cell, after: Cell, route: _Route) -> None:
         self._cells(before, after, route)
@@ -63,62 +80,66 @@ class _Differ:
                 self._unordered(*self.unordered.popleft())
             else:
                 self._nodes(*(self.strict or self.lenient).popleft())
-        for place, message in changed_sharing(
+        for difference in changed_sharing(
             self.left, self.right, self.partners, self.places, self.rules.keeps_storage
         ):
-            self.found.add(place, message)
+            self.found.add(self.rules.judge(difference))
 
-    def _report(self, route: _Route, message: str) -> None:
-        place = route.place
-        if not place.topic and any(self.rules.vouches(*pair, place) for pair in route.owners):
-            place = place._replace(topic="cache")
-        self.found.add(place, message, route.private)
+    def _report(self, route: _Route, message: str, change: Change = Change.VALUE) -> None:
+        self._add(route, Difference(route.place, message, change))
 
-    def _cells(self, before: Cell, after: Cell, route: _Route) -> None:
+    def _add(self, route: _Route, difference: Difference) -> None:
+        if route.iterators and not self.rules.same_object and self.same_items(*route.iterators):
+            difference = difference.as_equal()
+        elif not difference.topic and any(self.equal_by_own_eq(*pair) for pair in route.owners):
+            difference = difference.as_note("cache")
+        self.found.add(self.rules.judge(difference._replace(private=route.private)))
+
+    def _cells(self, before: Cell, after: Cell, route: _Route, holder: Any = NO_OBJECT) -> None:
         if is_ignored(route.place, self.rules.ignore):
             return
         if is_node(before) and is_node(after):
             queue = self.lenient if route.place.topic or route.owners else self.strict
             queue.append((before[0], after[0], route))
-        elif not _same_atom(before, after) and (message := self._describe(before, after)):
-            self._report(route, message)
+        elif not same_atom(before, after):
+            self._differ(before, after, route, holder)
 
-    def _describe(self, before: Cell, after: Cell) -> str | None:
-        if isinstance(before, Elements) and isinstance(after, Elements):
-            return before.difference(after, self.rules.tolerance)
-        if any(self.rules.tolerance) and _are_close(before, after, *self.rules.tolerance):
-            return None
-        if type(before) is type(after) and isinstance(before, str | bytes):  # noqa: SIM102
-            if max(len(before), len(after)) > _LONG_TEXT and type(before) is not Text:
-                return values.first_difference(before, after)
-        shown = values.show(self.left, before), values.show(self.right, after)
-        if after is _ABSENT:
-            return f"missing; was {shown[0]}"
-        if before is _ABSENT:
-            return f"added; is {shown[1]}"
-        types = values.type_of(self.left, before), values.type_of(self.right, after)
-        if types[0] == types[1] or {"Text", "NoneType"}.intersection(types):
-            return f"{shown[0]} became {shown[1]}"
-        short = tuple(map(short_name, types))
-        names = short if short[0] != short[1] else types
-        return f"type {names[0]} became {names[1]}: {shown[0]} became {shown[1]}"
+    def _differ(self, before: Cell, after: Cell, route: _Route, holder: Any = NO_OBJECT) -> None:
+        sides = (self.left, before), (self.right, after)
+        if difference := describe(*sides, route.place, self.rules.tolerance):
+            self._add(
+                route, difference._replace(holder=holder, of_tensor=self._is_tensor(before, route))
+            )
+
+    def _is_tensor(self, cell: Cell, route: _Route) -> bool:
+        values = self.left.elements.get(cell[0]) if is_node(cell) else cell
+        return getattr(values, "is_tensor", route.place.what in ("shape", "dtype"))
 
     def _nodes(self, i: int, j: int, route: _Route) -> None:
         form, other = self.left.forms[i], self.right.forms[j]
-        if (i, j) in self.visited or self._is_one_object(i, j):
+        # Members that look alike at any depth need comparing only once.
+        key = i, self.matcher.look_of_copy(j) if route.guessed else j
+        if key in self.visited or i in self.rules.skipped or self._is_one_object(i, j):
             return
+        if form.iterator and other.iterator and not route.iterators:
+            route = route._replace(iterators=(i, j))
         if form.kind is Kind.REFERENCE and other.kind in _DEFINITIONS:
             self._by_value(self.left.objects[i], j, route)
+        elif self.rules.any_dict and {form.type_name, other.type_name} == _DICTS:
+            self._report(route, f"type {form.type_name} became {other.type_name}")
+            sides = (self.left, i), (self.right, j)
+            mine, theirs = (s.parts(n)[ITEMS] if n in s.labels else (n,) for s, n in sides)
+            self._cells(mine, theirs, route)
         elif not _same_type(form, other):
-            self._report(route, self._describe((i,), (j,)) or "")
+            self._differ((i,), (j,), route.to(route.place.inside(self.left.objects[i])))
         elif not form.mutable or route.guessed or self._pair(i, j, route):
-            self.visited.add((i, j))
+            self.visited.add(key)
             self._contents(i, j, route)
 
     def _is_one_object(self, i: int, j: int) -> bool:
         if self.rules.same_object and self.left.forms[i].kind is not Kind.CLASS:
             return False
-        return bool(self.right.objects) and self.left.objects[i] is self.right.objects[j]
+        return self.left.objects[i] is self.right.object_at(j)
 
     def _by_value(self, importable: object, j: int, route: _Route) -> None:
         """Compare an importable class or function with a copy that was rebuilt from its parts."""
@@ -126,18 +147,28 @@ class _Differ:
             self.defined.add((id(importable), j))
             inner = _Differ(self.rules.define(importable), self.right, self.rules, self.found)
             inner.defined = self.defined
-            inner.run((0,), (j,), route._replace(owners=()))
+            inner.run((0,), (j,), route._replace(owners=(), iterators=None))
 
     def _pair(self, i: int, j: int, route: _Route) -> bool:
         if i in self.partners:
-            self._report(
-                route, f"sharing: was the same object as {self.places[i].path}, and is not"
-            )
+            if self.partners[i] == j:
+                return False
+            message = f"sharing: was the same object as {self.places[i].path}, and is not"
+            values = self.left.elements.get(i)
+            if values is None or values.is_tensor or values != self.right.elements.get(j):
+                self._report(route, message)
+            else:  # native code copies an array into memory of its own
+                split = (
+                    route.as_note("storage") if route.in_native or i in self.in_native else route
+                )
+                self._report(split, message, Change.SPLIT)
         elif j in self.partners_back:
             first = self.places[self.partners_back[j]].path
             self._report(route, f"sharing: became the same object as {first}")
         else:
             self.partners[i], self.partners_back[j], self.places[i] = j, i, route.place
+            if route.in_native:
+                self.in_native.add(i)
             return True
         return False
 
@@ -145,59 +176,97 @@ class _Differ:
         kind, place = self.left.forms[i].kind, route.place
         before, after = self.left.children(i), self.right.children(j)
         if kind is Kind.REFERENCE:
+            if before != after and self._is_the_same_code(i, j):
+                route = route.as_note(EQUAL)
             self._cells(before[0], after[0], route)
         elif kind is Kind.SEQUENCE:
             if len(before) != len(after):
                 self._report(route, f"length {len(before):,} became {len(after):,}")
             for index, (a, b) in enumerate(zip(before, after, strict=False)):
-                if not _same_atom(a, b):
+                if not same_atom(a, b):
                     self._cells(a, b, route.to(place.item(index)))
         elif kind is Kind.MAPPING and _same_plain_keys(before, after):
             size = len(before) // 2
             for index in range(size):
-                if not _same_atom(a := before[size + index], b := after[size + index]):
+                if not same_atom(a := before[size + index], b := after[size + index]):
                     self._cells(a, b, route.to(place.entry(self.left, before[index], index)))
         elif kind in (Kind.MAPPING, Kind.SET):
             self.unordered.append((i, j, route))
         else:
             self._record(i, j, route)
 
+    def _is_the_same_code(self, i: int, j: int) -> bool:
+        mine, theirs, define = self.left.objects[i], self.right.object_at(j), self.rules.define
+        return live.may_be_the_same_code(mine, theirs) and (
+            None not in compare(define(mine), define(theirs), self.rules).counts
+        )
+
     def _record(self, i: int, j: int, route: _Route) -> None:
-        form = self.left.forms[i]
+        form, obj = self.left.forms[i], self.left.objects[i]
         before, after = self.left.parts(i), self.right.parts(j)
+        if form.kind is not Kind.RECORD:
+            route = route._replace(in_definition=True)
+        else:
+            route = route._replace(place=route.place.inside(obj))
+            route = route._replace(in_native=True) if form.native else route
+        if form.kind is Kind.FUNCTION and is_generated(obj):
+            before[NAME] = after[NAME]
         if CLASS in after and CLASS not in before:
-            self._by_value(type(self.left.objects[i]), after.pop(CLASS)[0], route)
+            self._by_value(type(obj), after.pop(CLASS)[0], route)
         for name in before | after:
-            a, b = before.get(name, _ABSENT), after.get(name, _ABSENT)
-            if _same_atom(a, b):
+            a, b = before.get(name, ABSENT), after.get(name, ABSENT)
+            if same_atom(a, b) or name == UNREAD:
                 continue
             label = label_of(form, name)
-            if a is _ABSENT or b is _ABSENT:
-                if self._reads_the_same(i, name, a, b):
+            if a is ABSENT or b is ABSENT:
+                # Code that is copied by value takes its own copy of a sentinel along.
+                is_excused = type(b) is GlobalName or (
+                    type(a) is GlobalName and route.in_definition
+                )
+                if is_excused or self._reads_the_same(obj, name, a, b):
                     continue
                 if label.style is Style.MEMBERS:  # or the path would not say what is gone
                     label = Label(label.name)
             below = route.to(route.place.part(label))
-            private = _is_private(form, name)
-            cached = name in form.cached
-            if (cached and a is _ABSENT) or (private and _is_empty(a) and not _is_empty(b)):
-                continue  # a cache was filled
-            if (cached and b is _ABSENT) or (private and a is _ABSENT):
-                below = below.to(below.place._replace(topic=below.place.topic or "cache"))
-            elif private:
-                owners = (
-                    (*route.owners[-_MOST_OWNERS:], (i, j)) if form.has_own_eq else route.owners
-                )
-                below = below._replace(owners=owners, private=route.private or name)
-            self._cells(a, b, below)
+            if type(name) is str and name not in form.labels:
+                topic = self._topic_of_attribute(i, name, a, b)
+                if topic == EQUAL:
+                    continue
+                below = below.as_note(topic) if topic else below
+                if _is_private(name):
+                    owners = (*route.owners[-_MOST_OWNERS:], (i, j))
+                    owners = owners if form.has_own_eq else route.owners
+                    below = below._replace(owners=owners, private=True)
+            self._cells(a, b, below, self.right.object_at(j))
 
-    def _reads_the_same(self, i: int, name: Any, before: Cell, after: Cell) -> bool:
+    def _topic_of_attribute(self, i: int, name: str, before: Cell, after: Cell) -> str | None:
+        """The rules for caches, and for what a hook leaves out on purpose."""
+        private, cached = _is_private(name), name in self.left.forms[i].cached
+        if before is ABSENT and (cached or (private and after is not None)):
+            return EQUAL  # a cache was filled
+        if private and before is None and not _is_empty(after):
+            return EQUAL if self.rules.same_object else "filled"
+        if (cached and after is ABSENT) or (private and before is ABSENT):
+            return "cache"
+        if self.rules.same_object or not _is_empty(after):
+            return None
+        if private:
+            cls = type(self.left.objects[i])
+            if id(cls) not in self.dropped:
+                self.dropped[id(cls)] = live.dropped_on_purpose(cls)
+            return "dropped" if name in self.dropped[id(cls)] else None
+        earlier = self.rules.before_use
+        node = earlier.nodes_by_id.get(id(self.left.objects[i])) if earlier else None
+        was_none = earlier and node and earlier.parts(node[0]).get(name, ABSENT) is None
+        return "dropped" if was_none and after is None else None
+
+    def _reads_the_same(self, obj: object, name: Any, before: Cell, after: Cell) -> bool:
         """Whether an attribute that only one side has merely spells out its class's default."""
-        owner, default = find(type(self.left.objects[i]), name)
+        owner, default = find(type(obj), name)
         if owner is None or find(type(default), "__get__")[0] is not None:
-            return type(default) is property and before is _ABSENT  # which hides the new entry
-        if after is _ABSENT:
-            return _same_atom(before, default)
+            return type(default) is property and before is ABSENT  # which hides the new entry
+        if after is ABSENT:
+            return same_atom(before, default)
         spelt, found = self.rules.define(default), Differences()
         _Differ(spelt, self.right, self.rules, found).run(spelt.cells[0], after, _Route(Place()))
         return None not in found.counts
@@ -218,9 +287,9 @@ class _Differ:
                         before[a], after[b], below._replace(guessed=guessed or route.guessed)
                     )
             elif a is not None:
-                self._report(route, f"member {values.show(self.left, before[a])} is missing")
+                self._report(route, f"member {show(self.left, before[a])} is missing")
             elif b is not None:
-                self._report(route, f"member {values.show(self.right, after[b])} was added")
+                self._report(route, f"member {show(self.right, after[b])} was added")
 
     def _mapping(self, before: list[Cell], after: list[Cell], route: _Route) -> None:
         place, size, new_size = route.place, len(before) // 2, len(after) // 2
@@ -236,24 +305,20 @@ class _Differ:
                 continue
             side, keys, at = (self.right, after, b or 0) if a is None else (self.left, before, a)
             self._cells(
-                _ABSENT if a is None else before[size + a],
-                _ABSENT if b is None else after[new_size + b],
+                ABSENT if a is None else before[size + a],
+                ABSENT if b is None else after[new_size + b],
                 route.to(place.entry(side, keys[at], at)),
             )
         for (a, _), (first, _) in zip(order, sorted(order, key=lambda pair: pair[1]), strict=True):
             if a != first and place.style is not Style.ASPECTS:
-                was, now = (values.show(self.left, before[at]) for at in (a, first))
-                self._report(route, f"order: key {now} now comes before {was}")
+                was, now = (show(self.left, before[at]) for at in (a, first))
+                self._report(route, f"order: key {now} now comes before {was}", Change.ORDER)
                 break
-
-
-def _same_atom(before: Cell, after: Cell) -> bool:
-    return type(before) is type(after) and type(before) is not tuple and before == after
 
 
 def _same_plain_keys(before: list[Cell], after: list[Cell]) -> bool:
     size = len(before) // 2
-    return len(before) == len(after) and all(map(_same_atom, before[:size], after[:size]))
+    return len(before) == len(after) and all(map(same_atom, before[:size], after[:size]))
 
 
 def _same_type(form: Form, other: Form) -> bool:
@@ -265,13 +330,8 @@ def _same_type(form: Form, other: Form) -> bool:
 
 
 def _is_empty(cell: Cell) -> bool:
-    return cell is None or cell is _ABSENT
+    return cell is None or cell is ABSENT
 
 
-def _is_private(form: Form, name: Any) -> bool:
-    return type(name) is str and name[:1] == "_" and name[-2:] != "__" and name not in form.labels
-
-
-def _are_close(before: Cell, after: Cell, rtol: float, atol: float) -> bool:
-    a, b = (0.0 if type(v) is Text and v == NEGATIVE_ZERO else v for v in (before, after))
-    return type(a) is type(b) is float and abs(a - b) <= atol + rtol * abs(a) < float("inf")
+def _is_private(name: str) -> bool:
+    return name[:1] == "_" and name[-2:] != "__"

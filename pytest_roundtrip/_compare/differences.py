@@ -1,54 +1,91 @@
 """The result of a comparison, and the rules that one follows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Final, NamedTuple
 
-from .._options.ignore import Ignore
-from .._snapshot.elements import EXACT, Tolerance
-from .._snapshot.model import Snapshot
-from .places import Place
+from .._ignore import Ignore
+from .._snapshot.elements import EXACT, Elements, Tolerance
+from .._snapshot.model import NO_OBJECT, Recording
+from .._snapshot.places import Place
 
 _MOST_KEPT: Final = 200  # for each topic; the rest are only counted
 
+# The topic of a difference in form that the live objects showed to be none in substance.
+EQUAL: Final = "equal"
+
+
+class Change(Enum):
+    VALUE = auto()
+    TYPE = auto()
+    MISSING = auto()  # an attribute; a key or a member is a change of value
+    ADDED = auto()
+    ARRAY = auto()  # its values
+    ORDER = auto()
+    STALE = auto()  # a cached hash
+    SPLIT = auto()  # one array came back as two
+
 
 class Difference(NamedTuple):
-    path: str
+    place: Place
     message: str
-    topic: str | None = None
-    # The `ignore=` that would accept it, where that is a likely answer.
-    ignorable: str | None = None
+    change: Change = Change.VALUE
+    private: bool = False  # a private attribute leads to it
+    rounding: Tolerance | None = None
+    values: Elements | None = None  # the copy's, where they differ
+    of_tensor: bool = False  # the original has a tensor there
+    holder: Any = NO_OBJECT  # the part of the copy that lacks an attribute
+
+    @property
+    def topic(self) -> str | None:
+        return self.place.topic
+
+    @property
+    def text(self) -> str:
+        return f"{self.place.what}: {self.message}" if self.place.what else self.message
+
+    def as_note(self, topic: str | None) -> "Difference":
+        return self._replace(place=self.place._replace(topic=self.topic or topic))
+
+    def as_equal(self) -> "Difference":
+        return self._replace(place=self.place._replace(topic=EQUAL))
 
 
 @dataclass
 class Differences:
     kept: list[Difference] = field(default_factory=list)
     counts: dict[str | None, int] = field(default_factory=dict)  # by topic
+    # Each mutable node's partner in the copy, or None if the two snapshots are identical.
+    partners: dict[int, int] | None = None
 
-    def add(self, place: Place, message: str, ignorable: str | None = None) -> None:
-        self.counts[place.topic] = count = self.counts.get(place.topic, 0) + 1
+    def add(self, difference: Difference) -> None:
+        self.counts[difference.topic] = count = self.counts.get(difference.topic, 0) + 1
         if count <= _MOST_KEPT:
-            text = f"{place.what}: {message}" if place.what else message
-            self.kept.append(Difference(place.path, text, place.topic, ignorable))
+            self.kept.append(difference)
 
     def left_out(self, topic: str | None) -> int:
         return max(self.counts.get(topic, 0) - _MOST_KEPT, 0)
-
-
-def _never(left: int, right: int, place: Place) -> bool:
-    return False
 
 
 @dataclass(frozen=True)
 class Rules:
     ignore: Ignore
     # Records a class or function by its definition.
-    define: Callable[[Any], Snapshot]
-    root: str = "obj"
+    define: Callable[[Any], Recording]
+    # Whether two live iterators have the same items left.
+    same_items: Callable[[Any, Any], bool]
+    start: Place | None = None  # where the two roots are, if not at `obj`
     tolerance: Tolerance = EXACT
     # Both sides are one object, before and after a dump.
     same_object: bool = False
     # Whether lost sharing between tensors is a finding.
     keeps_storage: bool = False
-    # Whether a class's own `==` vouches for two nodes whose private state differs at a place.
-    vouches: Callable[[int, int, Place], bool] = _never
+    # Whether a dict is compared with an OrderedDict by their items.
+    any_dict: bool = False
+    # The original as it was before `use` ran on it.
+    before_use: Recording | None = None
+    # Nodes of the original that are equal, and are not entered.
+    skipped: Container[int] = ()
+    # A format's own say: it may give a difference a topic.
+    judge: Callable[[Difference], Difference] = lambda difference: difference

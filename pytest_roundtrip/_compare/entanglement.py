@@ -1,49 +1,48 @@
 """Find mutable state that a copy shares with the original's own parts."""
 
-import sys
-from collections.abc import Callable, Iterable
-from typing import Any, Final
+from collections.abc import Callable
+from typing import Final
 
-from .._options.ignore import Ignore
-from .._snapshot.classes import mro, namespace
-from .._snapshot.model import Kind, Snapshot
-from .._text import module_of, short_name
-from .differences import Differences
-from .places import place_of, places
+from .._ignore import Ignore
+from .._snapshot.model import Kind, Recording
+from .._snapshot.places import place_of, places
+from .._text import short_name
+from .differences import Difference, Differences
 
-_CONTAINERS: Final = (list, tuple, set, frozenset)
-_HOLDING_DEPTH: Final = 3
-_MOST_TRIED: Final = 50
+_MOST_NAMED: Final = 50
 
 
 def shared_state(
-    original: Snapshot, copy: Snapshot, ignore: Ignore, is_singleton: Callable[[Any], bool]
+    original: Recording, copy: Recording, ignore: Ignore, is_common: Callable[[int], bool]
 ) -> Differences:
+    """`is_common` says whether a node of the original is nobody's own part."""
     found = Differences()
     shared = _shared_nodes(original, copy)
     if not shared:
         return found
-    own = _own_nodes(original, copy, is_singleton)
+    own = reachable(original, 0, lambda node: original.forms[node].owned and not is_common(node))
     covered: set[int] = set()
     for node, place in places(copy, ignore, skip=frozenset({Kind.CLASS})):
         if node in shared and shared[node][0] in own and node not in covered:
             mine, what = shared[node]
             name = short_name(original.forms[mine].type_name)
-            whose = place_of(original, mine).path if len(found.kept) < _MOST_TRIED else "part"
-            found.add(
-                place._replace(topic=None), f"the copy's {name} {what} the original's {whose}"
-            )
-            covered.update(_reachable(copy, node, lambda below: below not in covered))
+            whose = place_of(original, mine).path if len(found.kept) < _MOST_NAMED else "part"
+            message = f"the copy's {name} {what} the original's {whose}"
+            found.add(Difference(place._replace(topic=None), message))
+            covered.update(reachable(copy, node, lambda below: below not in covered))
     return found
 
 
-def _shared_nodes(original: Snapshot, copy: Snapshot) -> dict[int, tuple[int, str]]:
+def _shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:
     """By the copy's node: the original's, and what the two have in common."""
     shared = {}
     memory = {e.memory: node for node, e in original.elements.items() if e.memory is not None}
     for node, elements in copy.elements.items():
         if elements.memory in memory:
             shared[node] = memory[elements.memory], "shares memory with"
+        elif elements.upstream:
+            for address in elements.upstream() & memory.keys():
+                shared[node] = memory[address], "sends its gradient to"
     for key in original.nodes_by_id.keys() & copy.nodes_by_id.keys():
         (mine,), (theirs,) = original.nodes_by_id[key], copy.nodes_by_id[key]
         form = original.forms[mine]
@@ -53,49 +52,33 @@ def _shared_nodes(original: Snapshot, copy: Snapshot) -> dict[int, tuple[int, st
     return shared
 
 
-def _reachable(snapshot: Snapshot, start: int, admits: Callable[[int], bool]) -> set[int]:
+def reachable(recording: Recording, start: int, admits: Callable[[int], bool]) -> set[int]:
     seen, reached, pending = set(), set(), [start]
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
             if admits(node):
                 reached.add(node)
-                pending += snapshot.child_nodes(node)
+                pending += recording.child_nodes(node)
     return reached
 
 
-def _own_nodes(original: Snapshot, copy: Snapshot, is_singleton: Callable[[Any], bool]) -> set[int]:
-    held = _held_by_classes_and_modules(original.objects)
-
-    def is_own(node: int) -> bool:
-        obj, form = original.objects[node], original.forms[node]
-        if not form.owned or id(obj) in held:
-            return False
-        return not (id(obj) in copy.nodes_by_id and form.kind is Kind.RECORD and is_singleton(obj))
-
-    return _reachable(original, 0, is_own)
-
-
-def _held_by_classes_and_modules(objects: list[Any]) -> set[int]:
-    root = objects[0]
-    classes = {
-        id(base): base
-        for cls in {id(type(o)): type(o) for o in objects}.values()
-        for base in mro(cls)
-    }
-    level = [value for cls in classes.values() for value in namespace(cls).values()]
-    held: set[int] = set()
-    for _ in range(_HOLDING_DEPTH):
-        level = [value for value in level if id(value) not in held and value is not root]
-        held.update(map(id, level))
-        level = [item for value in level for item in _items(value)]
-    # A module's globals aren't searched in depth, or most things would belong to one.
-    for name in {module_of(cls) for cls in classes.values()} - {"__main__"}:
-        held.update(map(id, getattr(sys.modules.get(name), "__dict__", {}).values()))
-    return held - {id(root)}
-
-
-def _items(value: object) -> Iterable[object]:
-    if issubclass(type(value), dict):
-        return dict.values(value)  # type: ignore[arg-type]
-    return value if any(type(value) is kind for kind in _CONTAINERS) else ()  # type: ignore[return-value]
+def shared_classes(original: Recording, copy: Recording, ignore: Ignore) -> list[Difference]:
+    """Notes on classes that both have, and that were made for one of the original's parts."""
+    candidates = [
+        node
+        for node, form in enumerate(original.forms)
+        if form.kind is Kind.CLASS and id(original.objects[node]) in copy.nodes_by_id
+    ]
+    found = []
+    for node in candidates:
+        cls = original.objects[node]
+        held = reachable(original, node, lambda _: True)
+        instances = {n for n in held if type(original.objects[n]) is cls}
+        own = reachable(original, 0, lambda n: original.forms[n].kind is not Kind.CLASS)
+        for each, place in places(original, ignore) if instances & own else ():
+            if each in instances & own and original.forms[each].mutable:
+                message = f"its class {cls.__name__} refers to the original, and the copy shares it"
+                found.append(Difference(place._replace(topic="identity"), message))
+                break
+    return found

@@ -1,13 +1,14 @@
 """Pair the members of two sets, or the keys of two dicts, by what they look like."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 from typing import Final, NamedTuple
 
-from .._snapshot.model import Cell, Form, Kind, Snapshot, is_node
-from .places import label_of
+from .._snapshot.model import Cell, Form, Snapshot, is_node
+from .._snapshot.places import label_of
+from .colours import Colours
 
-_MOST_WORK: Final = 3_000_000  # nodes coloured, over all rounds
 _MOST_COMPARISONS: Final = 250_000
 
 Group = tuple[list[int], list[int]]  # nodes of the left side, and of the right
@@ -19,65 +20,18 @@ class Match(NamedTuple):
     guessed: bool = False  # others looked just the same
 
 
-class _Colours:
-    """Round k gives one number to all nodes that look the same k steps deep."""
-
-    def __init__(self, sides: tuple[Snapshot, Snapshot], counts: Callable[..., bool]) -> None:
-        self.sides, self.counts = sides, counts
-        self.regions = [_below_unordered(side) for side in sides]
-        self.rounds: list[list[dict[int, int]]] = []
-        self.distinct = 0
-        self.settled = False
-
-    def __iter__(self) -> Iterator[list[dict[int, int]]]:
-        depth = 0
-        while depth < len(self.rounds) or not self.settled:
-            if depth == len(self.rounds):
-                self._add_round()
-            yield self.rounds[depth]
-            depth += 1
-
-    def _add_round(self) -> None:
-        previous = self.rounds[-1] if self.rounds else [{}, {}]
-        numbers: dict[object, int] = {}
-        self.rounds.append(
-            [
-                {n: numbers.setdefault(self._look(side, n, known), len(numbers)) for n in region}
-                for side, region, known in zip(self.sides, self.regions, previous, strict=True)
-            ]
-        )
-        work = len(self.rounds) * sum(map(len, self.regions))
-        self.settled = len(numbers) == self.distinct or work > _MOST_WORK
-        self.distinct = len(numbers)
-
-    def _look(self, side: Snapshot, node: int, known: dict[int, int]) -> object:
-        form = side.forms[node]
-        cells = [known.get(c[0]) if is_node(c) else (type(c), c) for c in side.children(node)]
-        if node in side.labels:
-            named = zip(side.labels[node], cells, strict=True)
-            return form.type_name, frozenset(pair for pair in named if self.counts(form, pair[0]))
-        return form.type_name, frozenset(cells) if form.kind is Kind.SET else tuple(cells)
-
-
-def _below_unordered(side: Snapshot) -> set[int]:
-    pending: list[int] = []
-    for node, form in enumerate(side.forms):
-        if form.kind in (Kind.SET, Kind.MAPPING):
-            cells = side.children(node)
-            members = cells if form.kind is Kind.SET else cells[: len(cells) // 2]
-            pending += (cell[0] for cell in members if is_node(cell))
-    region = set()
-    while pending:
-        if (node := pending.pop()) not in region:
-            region.add(node)
-            pending += side.child_nodes(node)
-    return region
-
-
 class Matcher:
     def __init__(self, left: Snapshot, right: Snapshot, ignored: frozenset[str]) -> None:
         self.sides, self.ignored = (left, right), ignored
-        self._passes: list[_Colours] = []
+
+    @cached_property
+    def _colours(self) -> Colours:
+        # Public state decides first, since caches and notes may rightly differ.
+        return Colours(self.sides, (self._is_essential, self._is_compared))
+
+    def look_of_copy(self, node: int) -> Hashable:
+        """The same for nodes of the copy that can't be told apart."""
+        return "colour", self._colours.of.get((1, node), ~node)
 
     def match(self, left: list[Cell], right: list[Cell], paired: Mapping[int, int]) -> list[Match]:
         """`paired` maps the left nodes that other paths have already paired."""
@@ -99,24 +53,23 @@ class Matcher:
         return matches + [Match(None, position) for position in free.values()]
 
     def _pair_nodes(self, group: Group) -> Iterator[tuple[int, int, bool]]:
-        # Public state decides first, since caches and notes may rightly differ.
-        self._passes = self._passes or [
-            _Colours(self.sides, self._is_essential),
-            _Colours(self.sides, lambda form, name: label_of(form, name).name not in self.ignored),
-        ]
-        tied = [group]
-        for colours in self._passes:
-            for left_colours, right_colours in colours:
-                groups, tied = tied, []
-                for mine, theirs in groups:
-                    alike, unlike = _split(mine, theirs, left_colours, right_colours)
-                    yield from ((a[0], b[0], False) for a, b in alike if len(a) == 1)
-                    tied += (found for found in alike if len(found[0]) > 1)
-                    yield from self._most_similar(unlike)
-                if not tied:
-                    return
-        for mine, theirs in tied:
-            yield from ((a, b, True) for a, b in zip(mine, theirs, strict=True))
+        """Nodes of one colour are paired, and then the others by what they have in common."""
+        colours = self._colours
+        alike: dict[int, Group] = defaultdict(lambda: ([], []))
+        for side, nodes in enumerate(group):
+            for node in nodes:
+                alike[colours.of[side, node]][side].append(node)
+        unlike: Group = [], []
+        for mine, theirs in alike.values():
+            if len(mine) == len(theirs):
+                yield from ((a, b, len(mine) > 1) for a, b in zip(mine, theirs, strict=True))
+            else:
+                unlike[0].extend(mine)
+                unlike[1].extend(theirs)
+        yield from self._most_similar(unlike)
+
+    def _is_compared(self, form: Form, name: object) -> bool:
+        return label_of(form, name).name not in self.ignored
 
     def _is_essential(self, form: Form, name: object) -> bool:
         label = label_of(form, name)
@@ -126,29 +79,17 @@ class Matcher:
     def _most_similar(self, group: Group) -> Iterator[tuple[int, int, bool]]:
         mine, theirs = group
         guessed = len(mine) > 1 or len(theirs) > 1
-        if len(mine) * len(theirs) > _MOST_COMPARISONS:
-            yield from ((a, b, guessed) for a, b in zip(mine, theirs, strict=False))
-            return
         left = {node: _features(self.sides[0], node) for node in mine}
         right = {node: _features(self.sides[1], node) for node in theirs}
+        if len(mine) * len(theirs) > _MOST_COMPARISONS:
+            # Those that look the same nearby fall into the same place in this order.
+            ordered = (sorted(s, key=lambda n: hash(frozenset(s[n]))) for s in (left, right))
+            yield from ((a, b, guessed) for a, b in zip(*ordered, strict=False))
+            return
         for _, a, b in sorted((-len(left[a] & right[b]), a, b) for a in mine for b in theirs):
             if a in left and b in right:
                 del left[a], right[b]
                 yield a, b, guessed
-
-
-def _split(
-    mine: list[int], theirs: list[int], left: dict[int, int], right: dict[int, int]
-) -> tuple[list[Group], Group]:
-    """The groups of one colour that are as large on both sides, and all the other nodes."""
-    by_colour: dict[int, Group] = defaultdict(lambda: ([], []))
-    for node in mine:
-        by_colour[left[node]][0].append(node)
-    for node in theirs:
-        by_colour[right[node]][1].append(node)
-    uneven = [(a, b) for a, b in by_colour.values() if len(a) != len(b)]
-    unlike = [n for a, _ in uneven for n in a], [n for _, b in uneven for n in b]
-    return [(a, b) for a, b in by_colour.values() if len(a) == len(b)], unlike
 
 
 def _features(side: Snapshot, node: int, depth: int = 3) -> set[Hashable]:

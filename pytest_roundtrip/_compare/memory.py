@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from .._snapshot.model import Snapshot
-from .places import Place
+from .._snapshot.places import Place
+from .differences import Difference
 
 
 def changed_sharing(
@@ -12,7 +13,7 @@ def changed_sharing(
     partners: dict[int, int],
     places: dict[int, Place],
     keeps_storage: bool,
-) -> Iterator[tuple[Place, str]]:
+) -> Iterator[Difference]:
     first_left: dict[int, int] = {}
     first_right: dict[int, int] = {}
     for i, j in partners.items():
@@ -27,4 +28,5 @@ def changed_sharing(
             n in left.elements and left.elements[n].is_tensor for n in (i, other)
         )
         topic = places[i].topic or places[other].topic or (None if promised else "storage")
-        yield places[i]._replace(topic=topic), f"storage: {verb} shared with {places[other].path}"
+        message = f"storage: {verb} shared with {places[other].path}"
+        yield Difference(places[i]._replace(topic=topic), message)

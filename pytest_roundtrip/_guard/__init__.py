@@ -1,1 +1,1 @@
-"""Keep a crash or a hang from ending the test run."""
+"""Keep a crash, a hang or a destructive hook from reaching the test's process."""

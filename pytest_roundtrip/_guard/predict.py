@@ -28,8 +28,8 @@ def _has_native_new(cls: type) -> bool:
 
 
 @contextmanager
-def predicting_crashes() -> Iterator[None]:
-    """Applies to this thread alone, and not to children that a hook makes."""
+def predicting_crashes() -> Iterator[Callable[[], None]]:
+    """For this thread, and one that calls what is yielded, but not for a hook's children."""
     watched = [(os.getpid(), threading.get_ident())]
 
     def stand_in(module: ModuleType, name: str, cause: Callable[..., str | None]) -> Any:
@@ -51,7 +51,7 @@ def predicting_crashes() -> Iterator[None]:
         stand_in(os, "abort", lambda: "SIGABRT"),
     ]
     try:
-        yield
+        yield lambda: watched.append((os.getpid(), threading.get_ident()))
     finally:
         watched.clear()
         for module, name, real in replaced:

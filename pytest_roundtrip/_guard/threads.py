@@ -4,26 +4,19 @@ import _thread
 import ctypes
 import gc
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Final
 from weakref import WeakSet
 
 from .._attempt import attempt
-from .ending import Death
+from .messages import now
 
-# A child that is silent this long, while there are other threads, is looked into.
-PATIENCE_SECONDS: Final = 0.5
 _LOCK_SECONDS: Final = 1.0
 
 
 def others_are_running() -> bool:
     return threading.active_count() > 1
-
-
-def was_waiting_for_a_thread(death: Death) -> bool:
-    return any(frame["file"].endswith("threading.py") for frame in death.frames()[:1])
 
 
 class PassingLocks:
@@ -53,8 +46,8 @@ class PassingLocks:
 def _passing(locks: Iterable[Any]) -> list[Any]:
     held = deque(lock for lock in locks if not getattr(lock, "_is_owned", bool)())
     passing, wait = [], 0.0
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while held and time.monotonic() < deadline:
+    deadline = now() + _LOCK_SECONDS
+    while held and now() < deadline:
         lock = held.popleft()
         if lock.acquire(timeout=wait):
             lock.release()

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from .._errors import NothingToRunError, OptionError
 from .._serializers import registry
+from .._serializers.base import InlineName
 from . import DEFAULTS
+from .known import Known
 from .parse import Refusal, words
 from .table import Layer
 
@@ -25,12 +27,19 @@ class Options:
     ignore: tuple[str, ...]
     # These two are keyed by the name of a serializer in this check.
     raises: Mapping[str, Refusal]
-    xfail: Mapping[str, tuple[str | None, str]]
+    xfail: Mapping[str, tuple[Known, ...]]
     use: Callable[[Any], object] | None = None
     probe: bool = True
     rtol: float = 0.0
     atol: float = 0.0
     match: re.Pattern[str] | None = None
+    before_load: Callable[[], object] | None = None
+    fresh: Callable[[], Any] | None = None
+    compare: str = "all"
+    # What follows isn't an option, but what the run makes of them.
+    names_serializers: bool = False  # they aren't merely the default
+    has_baseline: bool = False
+    child_only: bool = False  # skip what only the test's own process could run
 
 
 @dataclass(frozen=True)
@@ -92,21 +101,32 @@ class Layers:
         raises = merged.get("raises") or default_raises
         if merged.get("match") and not raises:
             raise OptionError("match: needs raises=, or roundtrip.unsupported()")
+        if merged.get("compare") == "use" and not merged.get("use"):
+            raise OptionError('compare="use" compares only the results of use=, so it needs use=')
+        inline = [name for name in merged["serializers"] if isinstance(name, InlineName)]
         if isinstance(raises, tuple):
             raises = dict.fromkeys(names, raises)
         del merged["protocols"], merged["devices"]
         merged.update(
             serializers=names,
+            names_serializers=bool(only)
+            or any(
+                layer.keys() & {"serializers", "protocols"}
+                for layer in (*self.test, self.flags, self.ini)
+            ),
             ignore=tuple(p for layer in (*self.test, self.ini) for p in layer.get("ignore", ())),
-            raises=_by_serializer(raises or {}, names),
-            xfail=_by_serializer(merged.get("xfail") or {}, names),
+            raises=_by_serializer(raises or {}, names, inline),
+            xfail=_by_serializer(merged.get("xfail") or {}, names, inline),
         )
         return Options(**merged)
 
 
-def _by_serializer(entries: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+def _by_serializer(
+    entries: Mapping[str, T], names: Iterable[str], inline: list[InlineName]
+) -> dict[str, T]:
     found: dict[str, T] = {}
-    covered = {key: registry.expand(words(key)) for key in entries}
+    by_name: dict[str, str] = {str(name): name for name in inline}
+    covered = {key: registry.expand(by_name.get(w, w) for w in words(key)) for key in entries}
     # Wider keys go first, so that `pickle0` overrides `pickle`.
     for key in sorted(entries, key=lambda key: -len(covered[key])):
         found.update((name, entries[key]) for name in covered[key] if name in names)

@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final
 
 from .._errors import OptionError, unknown
+from .._report.findings import STRICT_TOPICS, TOPICS
 from .._serializers import PROTOCOLS
+from .._serializers.base import InlineName, Serializer
+from . import known
 
-TOPICS: Final = ("grad", "storage", "layout", "metadata", "cache")
-FAILURE_KINDS: Final = (
-    *("dump", "load", "crash", "timeout", "mismatch"),
-    *("mutation", "entangled", "use", "refusal"),
-)
-_GUARD_MODES: Final = ("auto", "always", "never")
 _BOOLEANS: Final = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
@@ -36,6 +33,19 @@ def words(value: object) -> tuple[str, ...]:
     if not any(found):
         raise OptionError("the list is empty")
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def serializers(value: object) -> tuple[str, ...]:
+    items = [value] if isinstance(value, Serializer) else value
+    if not isinstance(items, list | tuple) or not any(isinstance(i, Serializer) for i in items):
+        return words(value)
+    inline = {id(item): item for item in items if isinstance(item, Serializer)}
+    found = [n for i in items for n in ([InlineName.of(i)] if id(i) in inline else words(i))]
+    for serializer in inline.values():
+        same = [name for name in found if name == serializer.name.lower()]
+        if any(getattr(name, "serializer", None) != serializer for name in same):
+            raise OptionError(f"two serializers are named {serializer.name!r}")
+    return tuple(dict.fromkeys(found))
 
 
 def protocols(value: object) -> tuple[int, ...]:
@@ -70,21 +80,23 @@ def boolean(value: object) -> bool:
 def strict(value: object) -> tuple[str, ...]:
     everything = _as_boolean(value)
     if everything is not None:
-        return TOPICS if everything else ()
+        return STRICT_TOPICS if everything else ()
     if isinstance(value, list | tuple | set | frozenset) and not value:
         return ()
     topics = words(value)
     for topic in topics:
-        if topic not in TOPICS:
-            raise unknown("topic", topic, ("true", "false", *TOPICS))
-    return topics
+        if topic not in (*TOPICS, "all"):
+            raise unknown("topic", topic, ("true", "false", "all", *TOPICS))
+    return TOPICS if "all" in topics else topics
 
 
-def crash_guard(value: object) -> str:
-    mode = str(value).strip().lower()
-    if mode not in _GUARD_MODES:
-        raise unknown("mode", value, _GUARD_MODES)
-    return mode
+def one_of(*choices: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if (choice := str(value).strip().lower()) not in choices:
+            raise unknown("mode", value, choices)
+        return choice
+
+    return parse
 
 
 def _number(value: Any) -> float:
@@ -114,19 +126,10 @@ def tolerance(value: object) -> float:
     return number
 
 
-def function(value: object) -> Callable[[Any], object]:
+def function(value: object) -> Callable[..., object]:
     if not callable(value):
-        raise OptionError(f"expected a function of the object, got {value!r}")
+        raise OptionError(f"expected a function, got {value!r}")
     return value
-
-
-def regex(value: object) -> re.Pattern[str]:
-    if not isinstance(getattr(value, "pattern", value), str):
-        raise OptionError(f"expected a regular expression, got {value!r}")
-    try:
-        return re.compile(value)  # type: ignore[call-overload,no-any-return]
-    except (re.error, OverflowError) as error:
-        raise OptionError(f"{value!r} is not a regular expression: {error}") from None
 
 
 def _refusal(value: object) -> Refusal:
@@ -144,18 +147,7 @@ def raises(value: object) -> Refusal | dict[str, Refusal]:
     return _refusal(value)
 
 
-def _expected_failure(value: object) -> tuple[str | None, str]:
-    match value:
-        case str(reason):
-            return None, reason
-        case (str(kind), str(reason)):
-            if kind.lower() not in FAILURE_KINDS:
-                raise unknown("kind", kind, FAILURE_KINDS)
-            return kind.lower(), reason
-    raise OptionError(f"expected a reason or (kind, reason), got {value!r}")
-
-
-def xfail(value: object) -> dict[str, tuple[str | None, str]]:
+def xfail(value: object) -> dict[str, tuple[known.Known, ...]]:
     if not isinstance(value, Mapping):
         raise OptionError(f"expected {{serializer: reason}}, got {value!r}")
-    return {str(key).lower(): _expected_failure(entry) for key, entry in value.items()}
+    return {str(key).lower(): known.entries(entry) for key, entry in value.items()}

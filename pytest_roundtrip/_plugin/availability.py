@@ -18,6 +18,16 @@ def problem(settings: Settings) -> str | None:
                 _check_device(name, must_be_available=spell is flag)
         except OptionError as error:
             return f"{spell(option)}: {error}"
+    if settings.scan:
+        from .._guard.child import can_fork
+        from .._scan.public_classes import exists
+
+        if unknown := [package for package in settings.scan if not exists(package)]:
+            return (
+                f"{flag('scan')}: there is no package {unknown[0]!r}; give the name that you import"
+            )
+        if not can_fork():
+            return f"{flag('scan')} needs fork, which this system doesn't have"
     return None
 
 

@@ -43,6 +43,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(_context.providers.pop)  # type: ignore[arg-type]
     config.add_cleanup(_stop_worker)
     config.pluginmanager.register(Reporter(config))
+    if config.stash[settings.KEY].scan:
+        from .scanning import Scanning
+
+        config.pluginmanager.register(Scanning(config))
 
 
 def _stop_worker() -> None:
@@ -66,7 +70,7 @@ def pytest_report_header(config: pytest.Config) -> str:
 
 @pytest.fixture(scope="session")
 def roundtrip() -> Roundtrip:
-    """`roundtrip(obj)` checks that obj survives serialization; `.unsupported(obj)`, its refusal."""
+    """`roundtrip(obj)` checks that obj survives pickling; see also `.unsupported`, `.stored`."""
     # Session-scoped and stateless, so that Hypothesis has nothing to object to.
     from .._api import Roundtrip
     from .._serializers.registry import warm_up
@@ -144,9 +148,11 @@ def pytest_runtest_makereport(
     if call.excinfo and _TEST in item.stash:
         from .tracebacks import make_harmless
 
-        make_harmless(call.excinfo.value, report.longrepr)
+        make_harmless(call.excinfo.value, report)
     if call.when == "teardown" and _TEST in item.stash:
         # Plain data on the report is what reaches the xdist controller.
         vars(report)["roundtrip"] = item.stash[_TEST].tally.as_data()
+        for_the_run = item.stash[_TEST].for_the_run.items()
+        vars(report)["roundtrip_run"] = {name: list(map(list, keys)) for name, keys in for_the_run}
         del item.stash[_TEST]
     return report

@@ -75,7 +75,7 @@ def _is_parametrized_by_hand(metafunc: pytest.Metafunc) -> bool:
 
 def parameter(item: pytest.Item, name: str) -> str | None:
     value = getattr(getattr(item, "callspec", None), "params", {}).get(name)
-    return None if value is None else str(value)
+    return value if value is None or isinstance(value, str) else str(value)
 
 
 def annotate(item: pytest.Item) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from typing import TYPE_CHECKING, Any, Final
 
 import pytest
@@ -12,8 +13,11 @@ from . import settings
 if TYPE_CHECKING:
     from collections.abc import Generator
 
+    from .._scan.causes import Causes
     from .._summaries.matrix import Entry
+    from .accepted import Accepted
 
+_PROGRESS_SECONDS: Final = 30
 _PROBLEM: Final = "roundtrip_problem"
 
 
@@ -26,11 +30,26 @@ class Reporter:
         self.problem: str | None = None
         self.failures_to_write: list[str] = []
         self.report_path = None
+        self.test_files: set[str] = set()
+        self.stored: set[str] = set()
+        self.accepted: Accepted | None = None
+        self.causes: Causes | None = None
+        self.scan: dict[str, Any] | None = None
+        self.progress_shown = time.monotonic()
+        run = config.stash[settings.KEY]
+        if run.baseline or run.scan:
+            from .accepted import Accepted
+
+            self.accepted = Accepted.of(config)
+        if run.scan:
+            from .._scan.causes import Causes
+
+            self.causes = Causes(run.scan)
         # Read now: a test may change the environment.
         self.job_summary = os.environ.get("GITHUB_STEP_SUMMARY")
         given = config.getoption(settings.flag("report"))
         if given is not None and not self.is_worker:
-            from .._summaries.json_file import writable_path
+            from .._files import writable_path
 
             try:
                 self.report_path = writable_path(given, config.invocation_params.dir)
@@ -44,7 +63,7 @@ class Reporter:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         # Not before: a conftest.py found during collection may register a serializer.
         given = self.config.stash[settings.KEY]
-        if not (given.flags or given.ini):
+        if not (given.flags or given.ini or given.scan):
             return
         from . import availability
 
@@ -71,35 +90,82 @@ class Reporter:
         if not report.passed:
             is_expected = report.skipped and hasattr(report, "wasxfail")
             self.outcomes[report.nodeid] = "xfailed" if is_expected else report.outcome
+        if scanned := getattr(report, "roundtrip_scan", None):
+            self._add_scanned(report.nodeid, scanned)
         if report.when == "teardown":
+            self.test_files.add(report.fspath)
+            if for_the_run := getattr(report, "roundtrip_run", None):
+                self.stored.update(home for (home,) in for_the_run.get("stored", ()))
+                if self.accepted:
+                    self.accepted.add(for_the_run)
             outcome = self.outcomes.pop(report.nodeid, "passed")
             if entry := getattr(report, "roundtrip", None):
                 self.entries[report.nodeid] = entry | {"outcome": outcome}
+
+    def _add_scanned(self, test: str, scanned: dict[str, Any]) -> None:
+        assert self.causes is not None
+        assert self.accepted is not None
+        self.causes.add(test, scanned["items"])
+        self.accepted.add(scanned)
+        terminal = self.config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and time.monotonic() > self.progress_shown + _PROGRESS_SECONDS:
+            self.progress_shown = time.monotonic()
+            terminal.write_line(f"\nroundtrip scan: {self.causes.progress()}")
 
     def _sorted(self) -> list[Entry]:
         return [self.entries[nodeid] for nodeid in sorted(self.entries)]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.is_worker or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        if self.causes and self.accepted and not self.config.option.collectonly:
+            self.accepted.found |= self.causes.keys()
+            self.scan = self.causes.as_data(self.accepted.accepts)
+            if self.scan["findings"]:
+                session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         self._append_job_summary()
         self._write_report(session)
+        try:
+            if self.accepted:
+                self.accepted.write(session)
+        except OSError as error:
+            self.failures_to_write.append(f"roundtrip: can't write the baseline: {error}")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    def _scan_lines(self) -> list[str]:
+        from .._summaries.scan_text import lines
+
+        return list(lines(self.scan, self.config.get_verbosity() > 0)) if self.scan else []
+
+    def _unused_names(self) -> list[str]:
+        """In the stores of the test files that ran."""
+        root, own = self.config.rootpath, self.config.stash[settings.KEY].store_folder
+        beside = {(root / file).parent / "__pickles__" for file in self.test_files}
+        stores = [store for store in ({own} if own and beside else beside) if store.is_dir()]
+        homes = (home for store in stores for home in store.iterdir() if home.is_dir())
+        unused = (home for home in homes if str(home) not in self.stored and home.name[0] != ".")
+        return sorted(os.path.relpath(home, root) for home in unused)
 
     def _append_job_summary(self) -> None:
         try:
-            if self.entries and self.job_summary:
+            if (self.entries or self.scan) and self.job_summary:
                 from .._summaries.github import append
 
-                append(self.job_summary, self._sorted())
+                append(self.job_summary, self._sorted(), self._scan_lines())
         except OSError as error:
             self.failures_to_write.append(f"roundtrip: can't write the job summary: {error}")
 
     def _write_report(self, session: pytest.Session) -> None:
-        if self.report_path is None or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+        if self.report_path is None:
             return
         from .._summaries.json_file import write
 
         try:
             write(
-                self.report_path, self._sorted(), settings.as_flags(self.config.stash[settings.KEY])
+                self.report_path,
+                self._sorted(),
+                settings.as_flags(self.config.stash[settings.KEY]),
+                self.scan,
             )
         except OSError as error:
             self.failures_to_write.append(f"roundtrip: can't write the report: {error}")
@@ -112,5 +178,17 @@ class Reporter:
             terminalreporter.section("roundtrip")
             for line in lines(self._sorted(), verbose=self.config.get_verbosity() > 0):
                 terminalreporter.line(line)
+        if self.scan:
+            terminalreporter.section("roundtrip scan")
+            for line in self._scan_lines():
+                terminalreporter.line(line)
+        for line in self.accepted.lines() if self.accepted else ():
+            terminalreporter.line(line)
+        if unused := self._unused_names():
+            from .._text import printable
+
+            terminalreporter.line("Stored pickles that no test of this run asked for:")
+            for name in unused:
+                terminalreporter.line(f"  - {printable(name)}")
         for line in self.failures_to_write:
             terminalreporter.line(line, red=True)

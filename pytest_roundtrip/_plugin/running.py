@@ -1,6 +1,8 @@
 """What a check learns from pytest, and what pytest concludes from a test's checks."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
@@ -9,15 +11,22 @@ import pytest
 from .._context import Context
 from .._errors import NothingToRunError, OptionError
 from .._options import devices
+from .._options.known import Expectation
 from .._options.table import Layer
-from .._report.findings import Expectation
+from .._report.baseline import key_of
+from .._report.findings import Finding
 from .._report.report import Report
+from .._run.check import Checked
+from .._run.expected import IN_BASELINE
 from .._serializers import registry
 from .._text import printable
 from . import items, settings
-from .tally import Tally
+from .accepted import Accepted
+from .tally import Tally, without_parameter
 
 _TEST_MODULES = pytest.StashKey[set[str]]()
+# By a stored name's folder: the first test that used it, and the structure of its object.
+_CLAIMS = pytest.StashKey[dict[Path, tuple[str, str]]]()
 
 
 class Session(Context):
@@ -38,6 +47,18 @@ class Session(Context):
             *(n for n in conftests if n.endswith("conftest")),
         }
 
+    def has_baseline(self) -> bool:
+        return self.config.stash[settings.KEY].baseline is not None
+
+    def is_accepted(self, finding: Finding) -> bool:
+        return Accepted.of(self.config).accepts(key_of(finding))
+
+    def store_folder(self) -> Path | None:
+        return self.config.stash[settings.KEY].store_folder
+
+    def store_label(self) -> str | None:
+        return self.config.stash[settings.KEY].store_label
+
     def skip(self, reason: Exception) -> NoReturn:
         __tracebackhide__ = True
         pytest.skip(str(reason), allow_module_level=True)
@@ -49,8 +70,10 @@ class RunningTest(Session):
         self.item = item
         self.serializer = items.parameter(item, items.SERIALIZER)
         self.device = items.parameter(item, items.DEVICE)
-        self.tally = Tally(item.nodeid, self.serializer, self.device)
+        self.tally = Tally(item.nodeid, self.serializer and str(self.serializer), self.device)
         self.devices_met: set[str] = set()
+        # Plain data for the process that reports.
+        self.for_the_run: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         self.met: dict[Expectation, bool] = {}
 
     def layers(self) -> tuple[tuple[Layer, ...], Layer, Layer]:
@@ -67,9 +90,28 @@ class RunningTest(Session):
             self.met[expectation] = happened or self.met.get(expectation, False)
         return True
 
-    def record(self, report: Report, devices: set[str]) -> None:
+    def record(self, report: Report, checked: Checked) -> None:
         self.tally.add(report)
-        self.devices_met |= devices
+        self.devices_met |= checked.devices
+        if self.has_baseline():
+            self.for_the_run["looked_for"].update(Accepted.of(self.config).looked_for(checked))
+            accepted = (f for f, reason in report._expected if reason == IN_BASELINE)
+            self.for_the_run["found"].update(map(key_of, accepted))
+
+    def test_file(self) -> Path:
+        return self.item.path
+
+    def test_name(self) -> str:
+        name = self.item.nodeid.partition("::")[2]
+        for value in (self.serializer, self.device):
+            name = without_parameter(name, value)
+        return name.partition("[")[0] if "/" in name or "\\" in name else name  # it holds a path
+
+    def claim(self, home: Path, structure: str) -> str | None:
+        self.for_the_run["stored"].add((str(home),))
+        test = f"{self.item.path.name}::{self.test_name()}"
+        first = self.config.stash.setdefault(_CLAIMS, {}).setdefault(home, (test, structure))
+        return first[0] if first[0] != test and first[1] != structure else None
 
     def xfail(self, reason: str) -> None:
         __tracebackhide__ = True

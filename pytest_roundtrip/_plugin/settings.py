@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from typing import TYPE_CHECKING, Final
 
@@ -11,16 +12,26 @@ from .._options import DEFAULTS, RUN_OPTIONS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from pathlib import Path
 
     from .._options.table import Layer
 
 _SWITCHES: Final = ("strict", "new_process")
 _INI_OPTIONS: Final = (*RUN_OPTIONS, "ignore")
+_PATHS: Final = {
+    "store_dir": "the folder of stored pickles (default: __pickles__ beside each test file)",
+    "baseline": "a file of accepted findings",
+}
 
 
 class Settings:
     def __init__(self, flags: Layer, ini: Layer) -> None:
         self.flags, self.ini = flags, ini
+        self.scan: tuple[str, ...] = ()
+        self.baseline: Path | None = None
+        self.updates_baseline = False
+        self.store_label: str | None = None
+        self.store_folder: Path | None = None
 
 
 KEY: Final[pytest.StashKey[Settings]] = pytest.StashKey()
@@ -45,6 +56,17 @@ def add_options(parser: pytest.Parser) -> None:
         parser.addini(ini_key(name), described, default=None)
     parser.addini(ini_key("ignore"), "attribute names and paths not to compare", default=None)
     group.addoption(flag("report"), metavar="PATH", help="write the results to this file as JSON")
+    group.addoption(flag("store"), metavar="LABEL", help="record stored pickles under this label")
+    group.addoption(
+        flag("scan"),
+        metavar="PACKAGE",
+        action="append",
+        help="check the instances of this package's classes that the tests build",
+    )
+    group.addoption(flag("update_baseline"), action="store_true", help="accept this run's findings")
+    for name, text in _PATHS.items():
+        group.addoption(flag(name), metavar="PATH", help=text)
+        parser.addini(ini_key(name), text, default=None)
 
 
 def keep_paths_from_switches(args: list[str]) -> None:
@@ -61,11 +83,34 @@ def keep_paths_from_switches(args: list[str]) -> None:
 def read(config: pytest.Config) -> Settings:
     for key in getattr(config, "_get_unknown_ini_keys", tuple)():
         if key.lower().startswith("roundtrip"):
-            valid = ", ".join(map(ini_key, _INI_OPTIONS))
+            valid = ", ".join(map(ini_key, (*_INI_OPTIONS, *_PATHS)))
             raise pytest.UsageError(f"unknown ini key {key!r}; choose from {valid}")
     flags = {name: config.getoption(flag(name)) for name in RUN_OPTIONS}
     ini = {name: _ini_value(config, ini_key(name)) for name in _INI_OPTIONS}
-    return Settings(_parse(flags, flag), _parse(ini, ini_key))
+    run = Settings(_parse(flags, flag), _parse(ini, ini_key))
+    run.baseline, run.store_folder = _path(config, "baseline"), _path(config, "store_dir")
+    run.updates_baseline = config.getoption(flag("update_baseline"))
+    if run.updates_baseline and run.baseline is None:
+        raise pytest.UsageError(f"{flag('update_baseline')} needs {flag('baseline')}=PATH")
+    if (packages := config.getoption(flag("scan"))) is not None:
+        run.scan = tuple(dict.fromkeys(",".join(packages).replace(",", " ").split())) or ("",)
+    if (label := config.getoption(flag("store"))) is not None:
+        from .._store.folder import plain_name
+
+        try:
+            run.store_label = plain_name("label", label)
+        except ValueError as error:
+            raise pytest.UsageError(f"{flag('store')}: {error}") from None
+    return run
+
+
+def _path(config: pytest.Config, name: str) -> Path | None:
+    """A flag's path starts where pytest was run, and an ini key's at the ini file."""
+    if given := config.getoption(flag(name)):
+        return config.invocation_params.dir / os.path.expanduser(str(given))
+    given = _ini_value(config, ini_key(name))
+    start = config.inipath.parent if config.inipath else config.rootpath
+    return start / os.path.expanduser(str(given)) if given else None
 
 
 def _parse(given: dict[str, object], spell: Callable[[str], str]) -> Layer:

@@ -15,6 +15,7 @@ class Tally:
     def __init__(self, nodeid: str, serializer: str | None, device: str | None) -> None:
         self.nodeid, self.serializer, self.device = nodeid, serializer, device
         self.checks = self.left_out = 0
+        self.remarks: set[str] = set()
         self.results: dict[str, str] = {}
         self.lists: dict[str, dict[Finding, dict[str, Any]]] = {
             "findings": {},
@@ -23,6 +24,8 @@ class Tally:
         }
 
     def add(self, report: Report, is_check: bool = True) -> None:
+        if is_check:
+            self.remarks.update(report._remarks[: _MOST_ENTRIES - len(self.remarks)])
         self.checks += is_check
         self.left_out += sum(report._left_out.values())
         for name in report._serializers:
@@ -58,7 +61,7 @@ class Tally:
         findings, expected, notes = (list(kept.values()) for kept in self.lists.values())
         return Entry(
             id=self.nodeid,
-            name=self._name(),
+            name=without_parameter(self.nodeid, self.serializer),
             outcome="passed",  # the reporter knows better, once the test has ended
             device=self.device,
             checks=self.checks,
@@ -67,15 +70,15 @@ class Tally:
             expected=expected,
             notes=notes,
             left_out=self.left_out,
+            remarks=sorted(map(_text, self.remarks)),
         )
 
-    def _name(self) -> str:
-        if not self.serializer:
-            return self.nodeid
-        name = re.escape(self.serializer)
-        return re.sub(
-            rf"\[{name}\](?=$|@)|(?<=\[){name}-|-{name}(?=[-\]])", "", self.nodeid, count=1
-        )
+
+def without_parameter(nodeid: str, value: str | None) -> str:
+    if not value:
+        return nodeid
+    name = re.escape(value)
+    return re.sub(rf"\[{name}\](?=$|@)|(?<=\[){name}-|-{name}(?=[-\]])", "", nodeid, count=1)
 
 
 def _text(text: str) -> str:

@@ -7,11 +7,14 @@ from .._report.report import RoundtripError
 from .._text import printable
 
 
-def make_harmless(error: BaseException, longrepr: Any) -> None:
+def make_harmless(error: BaseException, report: Any) -> None:
     if not isinstance(error, RoundtripError):
         return
-    for traceback, crash, _ in getattr(longrepr, "chain", ()):
-        for entry in traceback.reprentries:
+    longrepr = report.longrepr
+    # `--tb=native` has one traceback and no chain.
+    alone = [(getattr(longrepr, "reprtraceback", None), getattr(longrepr, "reprcrash", None), None)]
+    for traceback, crash, _ in getattr(longrepr, "chain", alone):
+        for entry in traceback.reprentries if traceback else ():
             entry.lines = list(map(_harmless, entry.lines))
         if crash is not None:
             crash.message = _harmless(crash.message)

@@ -1,40 +1,61 @@
-"""One thing that a check found, and one that it was expected to."""
+"""One thing that a check found."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, Literal, NamedTuple, get_args
+
+Kind = Literal[
+    "dump", "load", "crash", "timeout", "mismatch", "mutation", "entangled", "use", "refusal",
+    "xpass",
+]  # fmt: skip
+Topic = Literal[
+    "grad", "storage", "layout", "metadata", "cache", "dropped", "identity", "opaque", "filled",
+    "size",
+]  # fmt: skip
+
+FAILURE_KINDS: Final[tuple[str, ...]] = tuple(kind for kind in get_args(Kind) if kind != "xpass")
+TOPICS: Final[tuple[str, ...]] = get_args(Topic)
+# What `strict=True` stands for. It doesn't grow, so that a test that passes keeps passing.
+STRICT_TOPICS: Final = ("grad", "storage", "layout", "metadata", "cache", "dropped")
+
+
+class Cause(NamedTuple):
+    """What is to blame, whichever object it is met in."""
+
+    type_name: str = ""
+    attribute: str = ""
+
+
+class Detail(NamedTuple):
+    """A finding as data, for grouping, matching and advice."""
+
+    steps: tuple[str, ...] = ()  # the path after `obj`
+    cause: Cause = Cause()
+    part: str = ""  # the type of the part at the path, if the message opens with it
+    private: bool = False
+    rounding: tuple[float, float] | None = None  # an `rtol` and `atol` that would accept it
+    deliberate: bool = False  # a failed dump that is a clean refusal
+    stale: bool = False  # a cached hash that another process would compute otherwise
+    advice: str = ""
 
 
 @dataclass(frozen=True)
 class Finding:
     """A failure under one serializer or, with a `topic`, a note.
 
-    `kind` is one of dump, load, crash, timeout, mismatch, mutation, entangled, use, refusal
-    and xpass. `after_use` is true if it shows only once the original has been used.
+    Attributes:
+        serializer: The serializer's name, such as `"pickle5"`.
+        kind: What went wrong, such as `"dump"` or `"mismatch"`.
+        path: Where, as you would type it: `obj.layers[0].weight`.
+        message: What was seen there.
+        after_use: Whether it shows only once the original has been used.
+        topic: What a note is about. None for a difference that always fails.
     """
 
     serializer: str
-    kind: str
+    kind: Kind
     path: str
     message: str
     after_use: bool = False
-    topic: str | None = None
-    _ignorable: str | None = field(default=None, repr=False, compare=False)
+    topic: Topic | None = None
+    _detail: Detail = field(default=Detail(), repr=False, compare=False)
     _error: BaseException | None = field(default=None, repr=False, compare=False)
-
-
-class Expectation(NamedTuple):
-    """One entry of the `xfail` option."""
-
-    serializer: str
-    kind: str | None
-    reason: str
-
-    def covers(self, finding: Finding) -> bool:
-        if self.kind is None:
-            return finding.kind not in ("crash", "timeout")
-        return finding.kind == self.kind
-
-    def unmet(self) -> Finding:
-        what = f"{self.kind} failure" if self.kind else "failure"
-        message = f"the expected {what} did not happen: {self.reason}"
-        return Finding(self.serializer, "xpass", "obj", message)

@@ -7,18 +7,19 @@ from itertools import groupby
 from typing import Final
 
 from .._text import clip, plural, printable
+from . import advice
 from .findings import Finding
 
 _MOST_CHARACTERS: Final = {"findings": 6000, "expected": 1000, "notes": 1000}
 _PATH_WIDTH: Final = 160
 _LINE_WIDTH: Final = 700
-_VERDICTS: Final = {
+VERDICTS: Final = {
     "dump": "cannot be dumped",
     "load": "cannot be loaded",
     "crash": "crashes the interpreter",
     "timeout": "hangs",
     "mismatch": "comes back different",
-    "mutation": "is changed by the dump",
+    "mutation": "is changed by the dump or load",
     "entangled": "is shared with the original",
     "use": "fails in use",
     "refusal": "is not refused cleanly",
@@ -44,6 +45,8 @@ def render(
     expected: Sequence[tuple[Finding, str]],
     notes: Sequence[Finding],
     left_out: int,
+    remarks: Sequence[str],
+    can_rerun: bool,
 ) -> str:
     failed = {finding.serializer for finding in findings}
     xfailed = {finding.serializer for finding, _ in expected}
@@ -57,7 +60,7 @@ def render(
     total = plural(len(serializers), "serializer")
     if findings:
         first = min(findings, key=lambda finding: finding.kind not in ("crash", "timeout"))
-        cause = f"{clip(first.path, _PATH_WIDTH)} {_VERDICTS[first.kind]}"
+        cause = f"{clip(first.path, _PATH_WIDTH)} {VERDICTS[first.kind]}"
         title = f"fails {len(failed)} of {total}: {cause}{' after use' * first.after_use}"
     else:
         title = f"passes {f'{len(passed)} of ' if xfailed else ''}{total}"
@@ -69,27 +72,42 @@ def render(
             f"  {kind:{kind_width}}  {who:{names_width}}  {text}".rstrip()
             for kind, who, text in rows
         ),
-        *_advice(findings, [name for name in serializers if name in failed], len(serializers)),
+        *advice.lines(findings),
+        *remarks,
     ]
+    if findings and len(serializers) > 1 and can_rerun:
+        lines.append(f"Rerun one with --roundtrip-serializers={findings[0].serializer}")
     return "\n".join(map(printable, lines))
 
 
 def _rows(entries: Iterable[tuple[str, Finding, str]]) -> list[tuple[str, str, str]]:
-    causes: dict[tuple[str, str], dict[str, str]] = {}
-    for kind, finding, suffix in entries:
-        path = clip(finding.path, _PATH_WIDTH)
-        # A message that opens with the part's type reads on from the path.
-        text = f"{path}{' ' if finding.message.startswith('(') else ': '}{finding.message}"
-        text = clip(printable(text + suffix), _LINE_WIDTH)
-        text += f" [{finding.topic}]" * bool(finding.topic) + " [after use]" * finding.after_use
-        # A part that can't be dumped is one cause, however each serializer words it.
-        is_part = finding.kind == "dump"
-        cause = f"{text.partition('): ')[0]}{suffix}{finding.after_use}" if is_part else text
-        causes.setdefault((kind, cause), {})[finding.serializer] = text
+    """One for each cause, however many paths lead to it and however each serializer words it."""
+    causes: dict[tuple[object, ...], list[Finding]] = {}
+    for label, finding, suffix in entries:
+        cause = finding._detail.cause
+        if finding.kind == "dump" and cause.type_name:
+            key: tuple[object, ...] = cause, finding._detail.part
+        else:
+            key = cause if cause.attribute else finding.path, finding.message
+        causes.setdefault((label, suffix, finding.topic, finding.after_use, *key), []).append(
+            finding
+        )
     return [
-        (kind, names(texts), Counter(texts.values()).most_common(1)[0][0])
-        for (kind, _), texts in causes.items()
+        (str(label), names(dict.fromkeys(f.serializer for f in alike)), _text(alike, str(suffix)))
+        for (label, suffix, *_), alike in causes.items()
     ]
+
+
+def _text(alike: list[Finding], suffix: str) -> str:
+    first = alike[0]
+    message = Counter(f.message for f in alike if f.path == first.path).most_common(1)[0][0]
+    # A message that opens with the part's type reads on from the path.
+    text = f"{clip(first.path, _PATH_WIDTH)}{' ' if first._detail.part else ': '}{message}"
+    text = clip(printable(text + suffix), _LINE_WIDTH)
+    if others := list(dict.fromkeys(f.path for f in alike if f.path != first.path)):
+        more = f" and {len(others) - 2:,} more" * (len(others) > 2)
+        text += f"; also at {', '.join(clip(path, 60) for path in others[:2])}{more}"
+    return text + f" [{first.topic}]" * bool(first.topic) + " [after use]" * first.after_use
 
 
 def _capped(
@@ -107,13 +125,3 @@ def _capped(
         noun = "more note" if section == "notes" else "more difference"
         shown.append(("...", f"{plural(hidden, noun)} left out", ""))
     return shown
-
-
-def _advice(findings: Sequence[Finding], failed: list[str], total: int) -> list[str]:
-    lines = []
-    if ignorable := list(dict.fromkeys(f._ignorable for f in findings if f._ignorable)):
-        listed = ", ".join(f'"{clip(name, 60)}"' for name in ignorable[:6])
-        lines.append(f"If that private state may differ, pass ignore=[{listed}]")
-    if failed and total > 1:
-        lines.append(f"Rerun one with --roundtrip-serializers={failed[0]}")
-    return lines

@@ -9,7 +9,12 @@ from .render import render
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What a check found. `str(report)` reads as the failure would."""
+    """What a check found. `str(report)` reads as the failure would.
+
+    Attributes:
+        findings: The failures, less those that `xfail` or the baseline covers.
+        notes: The differences that fail only under `strict`.
+    """
 
     findings: list[Finding]
     notes: list[Finding]
@@ -19,9 +24,14 @@ class Report:
     _expected: list[tuple[Finding, str]] = field(default_factory=list)
     # Differences beyond those listed, by serializer.
     _left_out: dict[str, int] = field(default_factory=dict)
+    # What a reader should know besides, such as an `ignore` that matched nothing.
+    _remarks: tuple[str, ...] = ()
+    # Whether a flag can name each of its serializers.
+    _can_rerun: bool = True
 
     @property
     def ok(self) -> bool:
+        """Whether there are no findings."""
         return not self.findings
 
     def _cause(self) -> BaseException | None:
@@ -38,6 +48,8 @@ class Report:
             self._expected,
             self.notes,
             max(self._left_out.values(), default=0),
+            self._remarks,
+            self._can_rerun,
         )
 
     def __repr__(self) -> str:
@@ -45,7 +57,11 @@ class Report:
 
 
 class RoundtripError(AssertionError):
-    """An object did not survive. `report` has every finding."""
+    """An object did not survive.
+
+    Args:
+        report: Every finding. It is kept as the attribute `report`.
+    """
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)

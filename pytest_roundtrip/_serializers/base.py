@@ -1,24 +1,79 @@
-"""What the checker needs to know about a serializer."""
+"""A serializer as users give it, and as the pipeline runs it."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
+
+from .._errors import OptionError
 
 
 @dataclass(frozen=True)
 class Serializer:
+    """A format of your own. It goes straight into `serializers=[...]`.
+
+    Args:
+        name: One word, for reports, test ids and the keys of `xfail`. Letter case is ignored.
+        dumps: Takes the object, and returns anything that `loads` accepts.
+        loads: Takes what `dumps` returned, and returns the copy.
+    """
+
+    name: str
+    dumps: Callable[[Any], Any]
+    loads: Callable[[Any], Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.+-]*", self.name):
+            raise OptionError(f"a serializer's name is one word, such as 'json'; got {self.name!r}")
+        if not (callable(self.dumps) and callable(self.loads)):
+            raise TypeError(f"serializer {self.name!r}: dumps and loads must be functions")
+
+
+class InlineName(str):
+    """The name of a serializer that isn't registered, and so has to bring it along."""
+
+    serializer: Serializer
+
+    @classmethod
+    def of(cls, serializer: Serializer) -> "InlineName":
+        name = cls(serializer.name.lower())
+        name.serializer = serializer
+        return name
+
+
+@dataclass(frozen=True)
+class Codec:
+    """A dump and a load, with what the pipeline needs to know about them."""
+
     name: str
     dumps: Callable[[Any], Any]
     loads: Callable[[Any], Any]
     # Builds the pickler behind `dumps`, given a mixin that watches it. Finds culprits.
     pickler: Callable[[type, IO[bytes]], Any] | None = None
+    # Gives the pickle in what `dumps` returned, if the load imports what that names.
+    pickle_in: Callable[[Any], bytes] | None = None
     # Whether `dumps` returns a bare pickle, which another unpickler can replay.
     replayable: bool = False
-    # A user's serializer may do anything, so it is never run unguarded or unwatched.
+    # A user's serializer may do anything, and another process can't find it by its name.
     builtin: bool = True
+    # Whether it runs only the object's own hooks, so that an inert object needs no guard.
+    plain: bool = False
     # Whether `dumps` already makes the copy, which then can't go to another interpreter.
     local: bool = False
     # Whether tensors that share memory must still share it.
     keeps_storage: bool = False
-    # Whether what another serializer's load imported could hide a fault of this one.
-    loads_alone: bool = False
+    # Gives a topic to a difference that the format is known to make.
+    judge: Callable[[Any], Any] = field(default=lambda difference: difference)
+    # Takes the object and `fresh`. Raises OptionError if the format can't take them, and returns
+    # the codec to use with them.
+    bind: Callable[[Any, Callable[[], Any] | None], "Codec"] | None = None
+    # Whether it loads into `fresh()`, which may share whatever it likes with the original.
+    resumes: bool = False
+    # Whether it always loads in another process, and passes descriptors to it.
+    to_worker: bool = False
+    # A load that puts on the CPU what was saved on another device.
+    loads_on_cpu: Callable[[Any], Any] | None = None
+    # Whether the data is an old file, and not a dump of the object.
+    stored: bool = False
+    # Says how to keep what was lost, given whether that is a tensor.
+    advice: Callable[[bool], str] = field(default=lambda _: "")

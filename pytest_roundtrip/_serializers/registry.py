@@ -4,30 +4,38 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Final
 
-from .. import _libraries
 from .._errors import OptionError, unknown
-from . import PROTOCOLS, pickles
-from .base import Serializer
+from . import PROTOCOLS
+from .base import Codec, InlineName, Serializer
 
 GROUPS: Final = frozenset({"default", "pickle"})
 
-_FACTORIES: Final[dict[str, Callable[[str], Serializer]]] = {
-    **{f"pickle{p}": partial(pickles.stdlib, protocol=p) for p in PROTOCOLS},
-    "dill": partial(pickles.with_dill, protocol=None),
-    "cloudpickle": partial(pickles.with_cloudpickle, protocol=None),
-    **{f"dill{p}": partial(pickles.with_dill, protocol=p) for p in PROTOCOLS},
-    **{f"cloudpickle{p}": partial(pickles.with_cloudpickle, protocol=p) for p in PROTOCOLS},
-    "pickle5_oob": pickles.out_of_band,
-    "torch_save": lambda name: _libraries.load("torch_save").full(name),
-    "torch_weights_only": lambda name: _libraries.load("torch_save").weights_only(name),
-    "deepcopy": pickles.deepcopy,
+# By name: the file in this folder whose `codec(name)` makes it, and the libraries that it needs.
+_RESERVED: Final[dict[str, tuple[str, ...]]] = {
+    **{f"pickle{protocol}": ("pickles",) for protocol in PROTOCOLS},
+    **{f"dill{protocol}": ("dills", "dill") for protocol in ("", *PROTOCOLS)},
+    **{f"cloudpickle{protocol}": ("cloudpickles", "cloudpickle") for protocol in ("", *PROTOCOLS)},
+    "pickle5_oob": ("out_of_band",),
+    "torch_save": ("torch_save", "torch"),
+    "torch_weights_only": ("torch_save", "torch"),
+    "deepcopy": ("deepcopy",),
 }
-_BUILTIN: Final = tuple(_FACTORIES)
-_made: Final[dict[str, Serializer]] = {}
+# A user may register these names too, and then that serializer runs.
+_BUILTIN: Final = _RESERVED | {
+    "spawn": ("spawn",),
+    "joblib": ("joblib_dump", "joblib"),
+    "pickle5_readonly": ("out_of_band",),
+    "state_dict": ("state_dict", "torch"),
+    "safetensors": ("safetensors_file", "torch", "safetensors"),
+    "torch_export": ("torch_export", "torch"),
+    "torch_jit": ("torch_jit", "torch"),
+}
+_registered: Final[dict[str, Serializer]] = {}
+_made: Final[dict[str, Codec]] = {}
 
 
 def register_serializer(
@@ -35,40 +43,45 @@ def register_serializer(
 ) -> None:
     """Add a serializer, which `serializers=` and `--roundtrip-serializers` can then name.
 
-    `dumps` may return anything that `loads` accepts. Names ignore letter case.
+    Args:
+        name: One word. Letter case is ignored, and a name can be registered once.
+        dumps: Takes the object, and returns anything that `loads` accepts.
+        loads: Takes what `dumps` returned, and returns the copy.
     """
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
-        raise OptionError(f"a serializer's name is one word, such as 'joblib'; got {name!r}")
+    serializer = Serializer(name, dumps, loads)
     key = name.lower()
-    if key in _FACTORIES or key in GROUPS:
+    if key in _RESERVED or key in _registered or key in GROUPS:
         raise OptionError(f"the serializer name {name!r} is already taken")
-    if not (callable(dumps) and callable(loads)):
-        raise TypeError(f"serializer {name!r}: dumps and loads must be functions")
-    _FACTORIES[key] = partial(Serializer, dumps=dumps, loads=loads, builtin=False, loads_alone=True)
+    _registered[key] = serializer
 
 
 def expand(words: Iterable[str], protocols: Iterable[int] = PROTOCOLS) -> tuple[str, ...]:
     names: list[str] = []
     for word in words:
+        if isinstance(word, InlineName) and (word in _RESERVED or word in GROUPS):
+            raise OptionError(f"the serializer name {str(word)!r} is already taken")
         if word in GROUPS:
             names += [f"pickle{protocol}" for protocol in protocols]
             names += ["dill", "cloudpickle"] if word == "default" else []
-        elif word in _FACTORIES:
+        elif isinstance(word, InlineName) or is_known(word):
             names.append(word)
         elif span := re.fullmatch(r"(pickle|dill|cloudpickle)([0-5])-([0-5])", word):
             first, last = sorted(map(int, span.groups()[1:]))  # as a report prints them
             names += [f"{span[1]}{protocol}" for protocol in range(first, last + 1)]
         else:
-            raise unknown("serializer", word, [*sorted(GROUPS), *_FACTORIES])
+            raise unknown("serializer", word, [*sorted(GROUPS), *_BUILTIN | _registered])
     return tuple(dict.fromkeys(names))
+
+
+def is_known(name: str) -> bool:
+    return name in _BUILTIN or name in _registered
 
 
 def require(name: str) -> None:
     """Fail if the serializer's library is missing, without importing it if it is there."""
-    library = re.match("dill|cloudpickle|torch", name)
-    if library and name in _BUILTIN and library[0] not in sys.modules and find_spec(library[0]):
-        return
-    get(name)
+    libraries = () if name in _registered else _BUILTIN[name][1:]
+    if not all(library not in sys.modules and find_spec(library) for library in libraries):
+        get(name)
 
 
 def warm_up() -> None:
@@ -78,13 +91,22 @@ def warm_up() -> None:
             get(name)
 
 
-def get(name: str) -> Serializer:
+def get(name: str) -> Codec:
+    if own := name.serializer if isinstance(name, InlineName) else _registered.get(name):
+        return Codec(str(name), own.dumps, own.loads, builtin=False)
+    return builtin(name)
+
+
+def builtin(name: str) -> Codec:
     if name not in _made:
-        try:
-            _made[name] = _FACTORIES[name](name)
-        except ImportError as error:
-            library = error.name or "a library"
-            raise OptionError(
-                f"serializer {name!r} needs {library}, which can't be imported: {error}"
-            ) from None
+        file, *libraries = _BUILTIN[name]
+        for library in libraries:
+            try:
+                import_module(library)
+            except ImportError as error:
+                raise OptionError(
+                    f"serializer {name!r} needs {library}, which can't be imported: {error}; "
+                    f"run `pip install {library}`"
+                ) from None
+        _made[name] = import_module(f"{__package__}.{file}").codec(name)
     return _made[name]

@@ -26,8 +26,8 @@ flags: Final[Callable[[type], int]] = vars(type)["__flags__"].__get__
 
 
 def fingerprint(cls: type) -> tuple[int, ...]:
-    """Changes when a test adds a member to the class or a base, or removes one."""
-    return id(cls), *map(len, map(namespace, mro(cls)))
+    """Changes when a test adds a member to the class or a base, or replaces its `__hash__`."""
+    return id(cls), id(find(cls, "__hash__")[1]), *map(len, map(namespace, mro(cls)))
 
 
 def package_of(cls: type) -> str:
@@ -57,7 +57,8 @@ def is_native(cls: type) -> bool:
         kind = type(member)
         if kind is BuiltinFunctionType and member.__self__ is cls:
             return True
-        if kind in (MethodDescriptorType, WrapperDescriptorType) and member.__objclass__ is cls:
+        is_method = kind is MethodDescriptorType or kind is WrapperDescriptorType
+        if is_method and member.__objclass__ is cls:
             return True
     return False
 
@@ -66,16 +67,20 @@ def has_python_repr(cls: type) -> bool:
     return type(find(cls, "__repr__")[1]) is FunctionType
 
 
-def is_importable(obj: object, module: object, qualname: str) -> bool:
-    """Whether every serializer would store just the name."""
-    if not isinstance(module, str) or module == "__main__":
-        return False
-    found: Any = sys.modules.get(module)
+def imported(module: object, qualname: str) -> Any:
+    """What has this name in a module that is already imported, or None."""
+    found: Any = sys.modules.get(module) if isinstance(module, str) else None
     for name in qualname.split("."):
         try:
             found = getattr(found, name)
         except Exception:
-            return False
+            return None
+    return found
+
+
+def is_importable(obj: object, module: object, qualname: str) -> bool:
+    """Whether every serializer would store just the name."""
+    found = None if module == "__main__" else imported(module, qualname)
     return found is obj or getattr(found, "__func__", None) is obj
 
 

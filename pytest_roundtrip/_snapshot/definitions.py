@@ -1,5 +1,6 @@
 """Classes and functions that are pickled by value: their name and their definition."""
 
+import sys
 from types import CodeType, FunctionType
 from typing import Final
 
@@ -9,7 +10,9 @@ from .parts import Label, Parts, Text, fact
 
 NAME: Final = fact("name")
 # Caches and registries that Python keeps in a class.
-_BOOKKEEPING: Final = frozenset({"_abc_impl", "_is_protocol", "_field_defaults"})
+_BOOKKEEPING: Final = frozenset(
+    {"_abc_impl", "_is_protocol", "_field_defaults", "__annotate_func__"}
+)
 _ENUM_MEMBERS: Final = "_member_names_"
 
 
@@ -24,7 +27,22 @@ def class_parts(cls: type) -> Parts:
             continue
         if type_name(type(member)) not in ("member_descriptor", "getset_descriptor"):
             parts[Label(name)] = member
-    return parts
+    # Python 3.14 makes them lazily, so a class rebuilt by value holds them in another form.
+    return parts | {fact("annotated names"): " ".join(_annotated(cls))}
+
+
+def _annotated(cls: type) -> list[str]:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return list(annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF))
+    annotations = namespace(cls).get("__annotations__")
+    return list(annotations) if type(annotations) is dict else []
+
+
+def is_generated(function: FunctionType) -> bool:
+    """Whether it was compiled from a string, and so may have been given a random name."""
+    return function.__code__.co_filename.startswith("<")
 
 
 def function_parts(function: FunctionType) -> Parts:

@@ -23,12 +23,34 @@ class Unequal(NamedTuple):
     first: tuple[int, ...]
     before: object
     after: object
+    # If the values differ only by rounding: a tolerance that accepts them.
+    rounding: Tolerance | None = None
+
+
+def rounding(before: Any, after: Any, epsilon: float) -> Tolerance | None:
+    """The tolerance that accepts `after`, if it is off by no more than rounding could be.
+
+    Both are arrays, of any library, of the elements that aren't NaN on both sides.
+    """
+    size, error = abs(before), abs(after - before)
+    largest, worst = float(size.max()), float(error.max())
+    if not 0 < worst <= largest * math.sqrt(epsilon) < math.inf:
+        return None
+    rtol = power_of_ten_above(worst / largest)
+    return Tolerance(rtol, power_of_ten_above(float((error - rtol * size).max())))
+
+
+def power_of_ten_above(value: float) -> float:
+    return float(f"1e{math.ceil(math.log10(value * 1.01))}") if value > 0 else 0.0
 
 
 class Elements:
     """Values as bytes in row-major order. A library's subclass compares them one by one."""
 
-    __slots__ = ("device", "digest", "dtype", "kept", "memory", "read", "shape", "stored")
+    __slots__ = (
+        *("device", "digest", "dtype", "kept", "memory"),
+        *("read", "shape", "size", "stored", "upstream"),
+    )
 
     is_tensor: ClassVar[bool] = False
 
@@ -48,8 +70,11 @@ class Elements:
         self.dtype, self.shape, self.stored = dtype, shape, stored
         self.memory, self.device = memory, device
         self.read: Callable[[], Any] | None = read
+        # Gives the memory of the tensors that a backward pass from this one would reach.
+        self.upstream: Callable[[], set[Hashable]] | None = None
         contents = read()
-        small = len(contents) <= KEPT_BYTES
+        self.size = len(contents)
+        small = self.size <= KEPT_BYTES
         self.kept = bytes(contents) if small else None
         self.digest = None if small else xxh3_128_digest(contents)
 
@@ -66,38 +91,49 @@ class Elements:
 
     def detach(self, keep_contents: bool) -> None:
         """Let go of the live array, so that this can go to another process."""
-        if keep_contents and (contents := self._contents()) is not None:
+        if keep_contents and (contents := self.contents()) is not None:
             self.kept = bytes(contents)
-        self.read = self.memory = None
+        self.read = self.memory = self.upstream = None
 
-    def _contents(self) -> Any:
+    def checksum(self) -> str:
+        """Of the values alone, the same in every process and release."""
+        return (self.digest or xxh3_128_digest(self.kept or b"")).hex()
+
+    def contents(self) -> Any:
+        """The bytes, or None if they are gone or have changed since."""
         if self.kept is not None or self.read is None:
             return self.kept
         contents = self.read()
         return contents if xxh3_128_digest(contents) == self.digest else None
 
-    def difference(self, other: "Elements", tolerance: Tolerance) -> str | None:
+    def difference(
+        self, other: "Elements", tolerance: Tolerance
+    ) -> tuple[str, Tolerance | None] | None:
+        """A message, and the tolerance that would accept a difference of rounding."""
         if self.dtype != other.dtype or self.shape != other.shape:
             return None  # each is a difference of its own
-        mine, theirs = self._contents(), other._contents()
+        mine, theirs = self.contents(), other.contents()
         aligned = len(self.stored) == len(other.stored) and all(
             a == b or 1 in (a, b) for a, b in zip(self.stored, other.stored, strict=True)
         )
         if mine is None or theirs is None or not aligned:
-            return "the contents differ"
+            return "the contents differ", None
         if not (len(mine) and len(theirs)):
             return None  # one is on a device without data, which is a difference of its own
         unequal = self.compare(mine, other, theirs, tolerance)
         if unequal is None:
             return None
-        if not self.shape:
-            return f"{unequal.before!r} became {unequal.after!r}"
-        total = math.prod(self.shape)
-        repeats = total // math.prod(map(max, self.stored, other.stored))
-        return (
-            f"{unequal.elements * repeats:,} of {total:,} elements differ, first at index "
-            f"{list(unequal.first)}: {unequal.before!r} became {unequal.after!r}"
-        )
+        message = f"{unequal.before!r} became {unequal.after!r}"
+        if self.shape:
+            total = math.prod(self.shape)
+            count = unequal.elements * total // math.prod(map(max, self.stored, other.stored))
+            where = f"first at index {list(unequal.first)}"
+            message = f"{count:,} of {total:,} elements differ, {where}: {message}"
+        return message, unequal.rounding
+
+    def numbers(self) -> list[Any]:
+        """The values as a flat list of Python's own numbers or text."""
+        raise NotImplementedError
 
     def compare(
         self, mine: Any, other: "Elements", theirs: Any, tolerance: Tolerance

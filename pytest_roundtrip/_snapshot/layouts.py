@@ -7,28 +7,36 @@ from types import FunctionType
 from typing import Any, Final
 
 from .. import _libraries
-from .._errors import AdapterError
 from .._text import module_of, type_name
-from . import classes, native, registry, stdlib, traits
+from . import classes, hooks, inert, native, registry, stdlib, stdlib_streams, traits
 from .model import Form, Kind
-from .parts import CLASS, Adapter, Parts
+from .parts import CLASS, OPAQUE, Adapter, Label, Parts, Probe, fact
 
 Read = Callable[[Any], Parts]
+
+_SENTINEL: Final = fact("identity")
 
 
 @dataclass(frozen=True)
 class Layout:
     form: Form
     read: Read
-    hooks: traits.Hooks
+    # `read` calls native code that nobody has vetted; this reads all the rest.
+    read_cautiously: Read | None
     adapter: Adapter | None
     is_users: bool
-    # Reading calls native code that nobody has vetted; this reads all the rest.
-    read_cautiously: Read | None
+    inert: bool
+    hides_state: bool
+    probe: Probe | None
+    hash_caches: frozenset[str]
+    # Where it matters that an instance is a module's global: the label for that name.
+    identity: Label | None
 
 
-# Of libraries' own classes. Each is held, so that its id stays its own.
+# Of importable classes, by a key that changes when a test patches one. Each is held, so that
+# its id stays its own.
 _lasting: Final[dict[tuple[int, ...], tuple[type, Layout]]] = {}
+_MOST_LASTING: Final = 4096
 
 
 class Layouts:
@@ -45,40 +53,43 @@ class Layouts:
         return self._known[id(cls)][1]
 
     def _reuse_or_build(self, cls: type) -> Layout:
-        bases = classes.mro(cls)
-        if self.user_adapters or any(map(registry.registered_for, bases)):
+        if self.user_adapters or any(map(registry.registered_for, classes.mro(cls))):
             return self._build(cls)
         if (key := classes.fingerprint(cls)) in _lasting:
             return _lasting[key][1]
         layout = self._build(cls)
-        if all(map(traits.is_vetted, bases)) and not _is_pickled_by_value(cls):
+        # A class of the user's that is inert may be given a hook at any time, by `copyreg` too.
+        is_settled = inert.is_listed(cls) or not layout.inert
+        if is_settled and len(_lasting) < _MOST_LASTING and not _is_pickled_by_value(cls):
             _lasting[key] = cls, layout
         return layout
 
     def _adapters(self, cls: type, names: list[str]) -> list[tuple[Adapter, bool]]:
         """Those that apply, nearest class first, and whether each is a user's."""
         found = []
-        for base, name in zip(classes.mro(cls), names, strict=False):
+        for base, known_as in zip(classes.mro(cls), names, strict=False):
+            name = type_name(base)
             if parts := registry.registered_for(base) or self.user_adapters.get(name):
                 self.user_adapters[name] = parts
                 found.append((registry.checked(name, parts), True))
-            elif known := _library_adapter(name) or _library_adapter(_injected_hook(base)):
+            elif known := _library_adapter(known_as) or _library_adapter(_injected_hook(base)):
                 found.append((known if isinstance(known, Adapter) else known(cls), False))
         return found
 
     def _build(self, cls: type) -> Layout:
-        bases = classes.mro(cls)[:-1]
-        names = list(map(type_name, bases))
+        names = list(map(_own_name, classes.mro(cls)[:-1]))
         contents = next(filter(None, map(stdlib.CONTENTS.get, names)), None)
         adapters = self._adapters(cls, names)
         adapter, is_users = adapters[0] if adapters else (None, False)
-        cautious = None
-        if adapter is None:
+        cached, is_inert, cautious = traits.cached_names(cls), inert.is_inert(cls), None
+        if adapter is None or adapter.parts is None:
             read, cautious = _general_readers(cls, contents)
         elif is_users:
             read = _joined(adapter.parts, contents)
         else:
             read = _with_fallback(cls, [found for found, _ in adapters], contents)
+        if hash_caches := frozenset() if adapter else hooks.hash_caches(cls, cached):
+            read = _without(read, hash_caches)
 
         renamed = adapter and adapter.type_name
         name, by_value = renamed or type_name(cls), not renamed and _is_pickled_by_value(cls)
@@ -91,11 +102,44 @@ class Layouts:
             mutable=adapter.mutable if adapter and not is_users else not traits.is_value(cls),
             owned=adapter is None or adapter.owned,
             labels=adapter.labels if adapter else {},
-            cached=traits.cached_names(cls),
+            cached=cached,
             has_own_eq=traits.has_own_eq(cls),
             by_value=by_value,
+            native=cautious is not None,
+            iterator=traits.is_builtin_iterator(cls),
         )
-        return Layout(form, read, traits.hooks_of(cls, names), adapter, is_users, cautious)
+        if adapter is not None:
+            identity = adapter.identity
+        else:
+            identity = _SENTINEL if not cautious and traits.may_be_sentinel(cls) else None
+        return Layout(
+            form,
+            read,
+            read_cautiously=None if is_inert else cautious,
+            adapter=adapter,
+            is_users=is_users,
+            inert=is_inert and (adapter is None or adapter.complete),
+            hides_state=bool(hash_caches) or (adapter is not None and not adapter.complete),
+            probe=hooks.HASH if hash_caches else adapter.probe if adapter else None,
+            hash_caches=hash_caches,
+            identity=identity,
+        )
+
+
+def _own_name(cls: type) -> str:
+    """Its qualified name, or nothing if that name belongs to another class."""
+    holder = classes.imported(module_of(cls), cls.__qualname__)
+    is_namesake = isinstance(holder, type) and holder is not cls and not classes.is_native(cls)
+    # dill rebuilds some classes by value, and those are still the library's own.
+    return "" if is_namesake and not _has_same_code(cls, holder) else type_name(cls)
+
+
+def _has_same_code(cls: type, other: type) -> bool:
+    mine, theirs = (
+        {name: f.__code__.co_code for name, f in members.items() if type(f) is FunctionType}
+        for members in map(classes.namespace, (cls, other))
+    )
+    return bool(mine) and mine == theirs
 
 
 def _injected_hook(cls: type) -> str:
@@ -127,6 +171,10 @@ def _joined(first: Read, second: Read | None) -> Read:
     return first if second is None else lambda obj: first(obj) | second(obj)
 
 
+def _without(read: Read, names: frozenset[str]) -> Read:
+    return lambda obj: {name: part for name, part in read(obj).items() if name not in names}
+
+
 def _general_readers(cls: type, contents: Read | None) -> tuple[Read, Read | None]:
     read = _joined(classes.attribute_reader(cls), contents)
     natives = [base for base in classes.mro(cls)[:-1] if classes.is_native(base)]
@@ -135,21 +183,30 @@ def _general_readers(cls: type, contents: Read | None) -> tuple[Read, Read | Non
         natives = [base for base in natives if not classes.is_stdlib(base)]
     if not natives:
         return read, None
-    vetted = all(map(traits.is_vetted, natives))
-    return _joined(read, native.state_reader(natives)), None if vetted else read
+    state = native.state_reader(natives)
+    if traits.is_builtin_iterator(cls):
+        return (lambda it: _or_else(state(it), stdlib_streams.held_by_iterator, it)), read
+    return _joined(read, state), read
+
+
+def _or_else(parts: Parts, read: Read, obj: object) -> Parts:
+    return read(obj) if parts is OPAQUE else parts
 
 
 def _with_fallback(cls: type, adapters: list[Adapter], contents: Read | None) -> Read:
-    """Another release of a library may have other private names; a base's adapter then serves."""
+    """Another release of a library may have other names, and a broken copy may lack some.
+
+    A base's adapter then serves. Any other error is the adapter's own, and is not hidden.
+    """
 
     def read(obj: object) -> Parts:
-        for adapter in adapters:
+        for parts in filter(None, (adapter.parts for adapter in adapters)):
             try:
-                return adapter.parts(obj)
-            except AdapterError:
-                raise
-            except Exception:
-                continue
+                return parts(obj)
+            except (AttributeError, KeyError) as error:
+                missing = error.name if isinstance(error, AttributeError) else error.args[0]
+                if not isinstance(missing, str):
+                    raise
         return _general_readers(cls, contents)[0](obj)
 
     return read

@@ -1,7 +1,7 @@
 """A snapshot: an object graph as flat tables, so that equal graphs compare at C speed."""
 
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum
 from functools import cached_property
 from typing import Any, Final, NamedTuple
@@ -14,6 +14,7 @@ Cell = Any
 
 NAN: Final = Text("nan")
 NEGATIVE_ZERO: Final = Text("-0.0")
+NO_OBJECT: Final = object()
 
 
 class Kind(Enum):
@@ -37,6 +38,8 @@ class Form(NamedTuple):
     cached: frozenset[str] = frozenset()
     has_own_eq: bool = False
     by_value: bool = False  # its class can't be imported
+    native: bool = False  # read through the state that its native code pickles
+    iterator: bool = False  # a generator, or one of Python's own iterators
 
 
 def is_node(cell: Cell) -> bool:
@@ -45,26 +48,19 @@ def is_node(cell: Cell) -> bool:
 
 @dataclass(eq=False)
 class Snapshot:
+    """Plain data, which can go to another process."""
+
     cells: list[Cell]
     # By node, in breadth-first order.
     forms: list[Form] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
-    objects: list[Any] = field(default_factory=list)  # empty if made in another process
     # Records only.
     labels: dict[int, tuple[Any, ...]] = field(default_factory=dict)
-    nodes_by_id: dict[int, tuple[int]] = field(default_factory=dict)
     elements: dict[int, Elements] = field(default_factory=dict)
     # Each array that shares memory, and the first array in that memory.
     aliases: dict[int, int] = field(default_factory=dict)
-    probes: list[tuple[int, Probe]] = field(default_factory=list)
-    revisits: int = 0
-
-    # What the walk met, which decides how careful the check has to be.
-    may_crash: bool = False
-    has_hooks: bool = False
-    has_hidden_state: bool = False
-    unread_natives: set[str] = field(default_factory=set)
-    unsafe_to_read: bool = False
+    # Native parts of which nothing could be read.
+    opaque: list[int] = field(default_factory=list)
     devices: set[str] = field(default_factory=set)
 
     def children(self, node: int) -> list[Cell]:
@@ -76,6 +72,15 @@ class Snapshot:
 
     def parts(self, node: int) -> dict[Any, Cell]:
         return dict(zip(self.labels[node], self.children(node), strict=True))
+
+    @property
+    def is_on_a_device(self) -> bool:
+        """Whether anything is in an accelerator's memory."""
+        return any(device.partition(":")[0] not in ("cpu", "meta") for device in self.devices)
+
+    def object_at(self, node: int) -> Any:
+        """Only a `Recording` has its objects."""
+        return NO_OBJECT
 
     @cached_property
     def _cell_types(self) -> list[type]:
@@ -92,15 +97,33 @@ class Snapshot:
             and self.aliases == other.aliases
         )
 
-    def detached(self, known_digests: Container[bytes | None]) -> "Snapshot":
-        """Plain data for a process that already has the arrays with these digests."""
+
+@dataclass(eq=False)
+class Recording(Snapshot):
+    """A snapshot together with the live objects that it was taken from."""
+
+    objects: list[Any] = field(default_factory=list)
+    nodes_by_id: dict[int, tuple[int]] = field(default_factory=dict)
+    classes: list[type] = field(default_factory=list)  # of the instances among the objects
+    probes: list[tuple[int, Probe]] = field(default_factory=list)
+    revisits: int = 0
+    # Whether every type that was met is known to do no harm.
+    inert: bool = True
+    # Whether a serializer visits more than was recorded.
+    has_hidden_state: bool = False
+    unread_natives: set[str] = field(default_factory=set)
+    unsafe_to_read: bool = False
+
+    def object_at(self, node: int) -> Any:
+        return self.objects[node]
+
+    def instances(self, base: Any) -> list[Any]:
+        """The objects whose class derives from `base`."""
+        kinds = {id(cls) for cls in self.classes if type.__subclasscheck__(base, cls)}
+        return [obj for obj in self.objects if id(type(obj)) in kinds] if kinds else []
+
+    def detached(self, known_digests: Container[bytes | None] = ()) -> Snapshot:
+        """Let go of the objects. Arrays with these digests needn't keep their values."""
         for elements in self.elements.values():
             elements.detach(keep_contents=elements.digest not in known_digests)
-        return Snapshot(
-            self.cells,
-            self.forms,
-            self.starts,
-            labels=self.labels,
-            elements=self.elements,
-            aliases=self.aliases,
-        )
+        return Snapshot(*(getattr(self, each.name) for each in fields(Snapshot)))

@@ -40,6 +40,12 @@ class Text(str):
     __slots__ = ()
 
 
+# What an adapter adds where some of an object's state can't be read.
+UNREAD = fact("native state", "opaque")
+OPAQUE: Parts = {UNREAD: Text("unread")}
+GLOBAL_GENERATOR = fact("identity", "identity")
+
+
 class Unreadable(Text):
     """Stands for values that would crash whoever reads them, such as a freed storage's."""
 
@@ -93,7 +99,9 @@ PRINT_TRACE = Probe("printing", str, must_pass=True)
 
 @dataclass(frozen=True)
 class Adapter:
-    parts: Callable[[Any], Parts]
+    """How the instances of one class are read. With no `parts`, the general rules read them."""
+
+    parts: Callable[[Any], Parts] | None
     # Labels for plain attribute names, applied only when there is a difference.
     labels: Mapping[str, Label] = field(default_factory=dict)
     # Whether sharing it matters.
@@ -102,8 +110,8 @@ class Adapter:
     owned: bool = True
     # Whether `parts` holds all that a serializer visits. If not, a use may have changed the rest.
     complete: bool = False
-    # Whether what `parts` leaves out is known not to crash a serializer.
-    vetted: bool = False
+    # If given, an instance that is a module's global has that name as a part.
+    identity: Label | None = None
     probe: Probe | None = None
     # Replaces the name of a class that is made anew for each instance.
     type_name: str | None = None

@@ -9,9 +9,10 @@ from datetime import date, datetime, time
 from types import MethodType
 from typing import Any, Final
 
+from . import stdlib_concurrency, stdlib_streams
 from .classes import attribute_reader, attributes, find
 from .definitions import code_parts
-from .parts import ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
+from .parts import GLOBAL_GENERATOR, ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
 
 VALUE: Final = fact("value")
 
@@ -132,7 +133,14 @@ def _named(name: Callable[[Any], object]) -> Adapter:
     return _value(lambda obj: {fact("name"): Text(name(obj))}, owned=False)
 
 
-_OPAQUE: Final = _value(lambda _: {}, owned=False)
+def _weak_proxy(proxy: Any) -> Parts:
+    try:
+        return {fact("referent"): getattr(proxy.__repr__, "__self__", None)}
+    except ReferenceError:
+        return {fact("referent"): None}
+
+
+_PROXY: Final = _value(_weak_proxy, owned=False)
 
 ADAPTERS: Final[dict[str, Adapter]] = {
     # dill stores the whole namespace of a module that isn't installed.
@@ -161,10 +169,13 @@ ADAPTERS: Final[dict[str, Adapter]] = {
     "weakref.WeakKeyDictionary": Adapter(_weak_mapping, owned=False, complete=True),
     "weakref.WeakValueDictionary": Adapter(_weak_mapping, owned=False, complete=True),
     **dict.fromkeys(("typing._Final", "typing.TypeVar", "types.GenericAlias"), _named(repr)),
-    **dict.fromkeys(("frame", "traceback", "generator", "coroutine", "async_generator"), _OPAQUE),
-    **dict.fromkeys(("weakref.ProxyType", "weakref.CallableProxyType"), _OPAQUE),
+    **dict.fromkeys(("frame", "traceback"), _value(lambda _: {}, owned=False)),
+    "random.Random": Adapter(None, complete=True, identity=GLOBAL_GENERATOR),
+    **stdlib_streams.ADAPTERS,
+    **stdlib_concurrency.ADAPTERS,
+    **dict.fromkeys(("weakref.ProxyType", "weakref.CallableProxyType"), _PROXY),
 }
 # Python 3.10 names these types differently.
 ADAPTERS.update(
-    weakref=ADAPTERS["weakref.ReferenceType"], weakproxy=_OPAQUE, weakcallableproxy=_OPAQUE
+    weakref=ADAPTERS["weakref.ReferenceType"], weakproxy=_PROXY, weakcallableproxy=_PROXY
 )

@@ -1,11 +1,10 @@
-"""What a class's definition says about its instances: hooks, caches and mutability."""
+"""What a class's definition says about its instances: caches, equality and mutability."""
 
-import copyreg
-from types import MemberDescriptorType
-from typing import Final, NamedTuple
+from types import FunctionType, MemberDescriptorType
+from typing import Final
 from weakref import finalize
 
-from .._libraries import VETTED
+from .._libraries import ARRAY_LIBRARIES
 from .classes import (
     HEAP_TYPE,
     find,
@@ -18,53 +17,40 @@ from .classes import (
     package_of,
 )
 
-DUMP_HOOKS: Final = frozenset(
-    {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
-    | {"__deepcopy__"}
+_ITERATOR_HOMES: Final = frozenset(
+    {"builtins", "itertools", "collections", "_collections", "array"}
 )
-# Everything of a class's own that a dump or a load can run.
-_HOOKS: Final = DUMP_HOOKS | {
-    *("__setstate__", "__new__", "__del__", "__getattr__", "__getattribute__"),
-    *("__torch_function__", "__torch_dispatch__"),
-}
-_CONTAINER_HOOKS: Final = _HOOKS | {
-    *("__init__", "__iter__", "__setitem__", "append", "extend", "items"),
-}
-_REBUILT_BY_CALLS: Final = frozenset({"list", "dict", "set", "collections.deque", "BaseException"})
-
-# Classes whose hooks are known to leave the original alone.
-_HARMLESS: Final = frozenset(
-    {"torch.Tensor", "torch.nn.parameter.Parameter", "torch.nn.modules.module.Module"}
+# A sentinel's class may say how it prints, copies and converts to bool.
+_SENTINEL_METHODS: Final = frozenset(
+    {
+        *("__init__", "__new__", "__repr__", "__str__", "__bool__", "__hash__"),
+        *("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__", "__annotate_func__"),
+    }
 )
-_HARMLESS_HOOKS: Final = frozenset({"__setstate__", "__new__"})
 
 _scanned: Final[dict[tuple[int, ...], frozenset[str]]] = {}
 
 
-class Hooks(NamedTuple):
-    may_change_original: bool
-    may_crash: bool
+def is_foundation(cls: type) -> bool:
+    """Whether it comes with Python or an array library, and so is nobody's own class."""
+    return package_of(cls) in ARRAY_LIBRARIES or is_stdlib(cls)
 
 
-def is_vetted(cls: type) -> bool:
-    if package_of(type(cls)).startswith("pybind11"):
-        return False
-    package = package_of(cls)
-    return package in VETTED or (is_stdlib(cls) and package not in ("ctypes", "_ctypes"))
+def is_builtin_iterator(cls: type) -> bool:
+    is_pythons = package_of(cls) in _ITERATOR_HOMES and is_stdlib(cls) and is_native(cls)
+    return is_pythons and find(cls, "__next__")[0] is not None
 
 
-def hooks_of(cls: type, names: list[str]) -> Hooks:
-    """`names` are those of the class and its bases, without `object`."""
-    wanted = _HOOKS if _REBUILT_BY_CALLS.isdisjoint(names) else _CONTAINER_HOOKS
-    changes = False
-    crashes = not is_vetted(cls) and any(c is cls for c in copyreg.dispatch_table)
-    for base, name in zip(mro(cls), names, strict=False):
-        defined = namespace(base).keys() & wanted
-        if not is_vetted(base):
-            crashes = crashes or bool(defined) or is_native(base)
-        elif defined - _HARMLESS_HOOKS and name not in _HARMLESS:
-            changes = changes or not (is_stdlib(base) or is_native(base))
-    return Hooks(changes or crashes, crashes)
+def may_be_sentinel(cls: type) -> bool:
+    """Whether an instance without attributes would have nothing but its identity."""
+    return not any(
+        is_native(base)
+        or any(
+            type(member) is FunctionType and name not in _SENTINEL_METHODS
+            for name, member in namespace(base).items()
+        )
+        for base in mro(cls)[:-1]
+    )
 
 
 def cached_names(cls: type) -> frozenset[str]:
@@ -80,7 +66,8 @@ def cached_names(cls: type) -> frozenset[str]:
 def _scan_for_cached_names(cls: type) -> frozenset[str]:
     names: set[str] = set()
     for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
-        for kind in filter(_is_cached_property, set(map(type, members.values()))):
+        kinds = {id(type(member)): type(member) for member in members.values()}
+        for kind in filter(_is_cached_property, kinds.values()):
             names.update(name for name, member in members.items() if type(member) is kind)
         if "__attrs_attrs__" in members:  # attrs turns them into slots beside its fields
             fields = {field.name for field in members["__attrs_attrs__"]}
@@ -101,7 +88,7 @@ def has_own_eq(cls: type) -> bool:
     if owner is None or method is None:
         return False
     # What is inherited from a container or a number sees none of a subclass's attributes.
-    return not (is_vetted(owner) and is_native(owner)) and package_of(owner) != "collections"
+    return not (is_foundation(owner) and is_native(owner)) and package_of(owner) != "collections"
 
 
 def is_value(cls: type) -> bool:

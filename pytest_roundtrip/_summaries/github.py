@@ -1,7 +1,7 @@
 """The matrix as Markdown, appended to a GitHub Actions job summary."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Final
 
@@ -15,9 +15,15 @@ _RESERVE: Final = 4096  # for the closing line, and for whatever the step append
 _CELLS: Final = {"passed": "ok", "failed": "**FAIL**", "xfailed": "xfail", None: ""}
 
 
-def append(path: str, entries: Sequence[Entry]) -> None:
+def append(path: str, entries: Sequence[Entry], scan: Iterable[str] = ()) -> None:
+    """`scan` has the lines of a scan's report."""
     with Path(path).open("ab") as file:
-        file.write(_markdown(entries, room=_LIMIT - _RESERVE - file.tell()).encode())
+        if lines := [_text(line.strip(), 1000) + "  " if line else "" for line in scan]:
+            text = "\n".join(["", "### pytest-roundtrip scan", "", *lines, ""]).encode()
+            room = max((_LIMIT - _RESERVE - file.tell()) // 2, 0)
+            file.write(text if len(text) <= room else text[:room].rpartition(b"\n")[0])
+        if entries:
+            file.write(_markdown(entries, room=_LIMIT - _RESERVE - file.tell()).encode())
 
 
 def _markdown(entries: Sequence[Entry], room: int) -> str:
@@ -49,8 +55,8 @@ def _row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _text(text: str) -> str:
+def _text(text: str, width: int = 300) -> str:
     """Character references are shown as they are, by Markdown and by HTML."""
     # An underscore within a word, and a colon between words, mean nothing, and ids have many.
     active = r"[&<>|\\`*\[\]~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=/)|(?<![\w:]):|(?<=www)\."
-    return re.sub(active, lambda found: f"&#{ord(found[0])};", clip(printable(text), 300))
+    return re.sub(active, lambda found: f"&#{ord(found[0])};", clip(printable(text), width))

@@ -25,6 +25,7 @@ class Entry(TypedDict):
     expected: list[dict[str, Any]]
     notes: list[dict[str, Any]]
     left_out: int
+    remarks: list[str]
 
 
 @dataclass

@@ -27,6 +27,10 @@ def lines(entries: Sequence[Entry], verbose: bool) -> Iterator[str]:
     if verbose:
         for row in shown:
             yield from _notes(row)
+    remarks = sorted({(entry["name"], each) for entry in entries for each in entry["remarks"]})
+    for name, remark in remarks[: None if verbose else _MOST_NOTES]:
+        line = _fit(f"{name}: {remark}", 4 * _WIDTH)
+        yield from textwrap.wrap(line, _WIDTH, initial_indent="- ", subsequent_indent="| ")
     for line in matrix.totals(entries):
         yield from textwrap.wrap(line, _WIDTH)
     if not verbose and any(entry["notes"] for entry in entries):

@@ -1,38 +1,88 @@
 """Call the test's `use` function and record what comes of it."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import io
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Final, NamedTuple
 
+from .. import _libraries
 from .._attempt import attempt, without_machinery
-from .._snapshot.model import Snapshot
-from .._snapshot.walk import Camera
+from .._ignore import Ignore
+from .._snapshot.model import Recording, Snapshot
+from .._snapshot.places import places_of
+from .._snapshot.recorder import Recorder
 from .._text import describe_error
 from . import conditions
 
-Use = Callable[[Any], object]
+MOST_ITEMS: Final = 1000  # of an iterator that `use` returns
 
 
 class Used(NamedTuple):
     result: Snapshot | None  # None if it raised
     is_the_object: bool = False  # it returned nothing, or its argument
+    # By the steps to each tensor that can learn, if any of them did.
+    gradients: dict[tuple[str, ...], Snapshot] = {}  # noqa: RUF012
     text: str = ""
     error: BaseException | None = None
 
-
-def _record(obj: object, result: object, camera: Camera) -> Used:
-    is_the_object = result is None or result is obj
-    return Used(camera.take(obj if is_the_object else result), is_the_object)
-
-
-def on_original(use: Use, obj: object, camera: Camera, under: conditions.Conditions) -> Used:
-    __tracebackhide__ = True
-    conditions.restore(under)
-    return _record(obj, use(obj), camera)
+    def detached(self) -> "Used":
+        """Plain data, which holds no part of the copy."""
+        result = self.result.detached() if isinstance(self.result, Recording) else self.result
+        gradients = {path: _detached(each) for path, each in self.gradients.items()}
+        return Used(result, self.is_the_object, gradients, text=self.text)
 
 
-def on_copy(use: Use, copy: object, camera: Camera, under: conditions.Conditions) -> Used:
-    conditions.restore(under)
-    result, error = attempt(use, copy)
-    if error is not None:
-        return Used(None, text=describe_error(error), error=without_machinery(error))
-    return _record(copy, result, camera)
+def _detached(snapshot: Snapshot) -> Snapshot:
+    return snapshot.detached() if isinstance(snapshot, Recording) else snapshot
+
+
+@dataclass(frozen=True)
+class Call:
+    """A `use`, and all that must be the same each time that it runs."""
+
+    use: Callable[[Any], object]
+    under: conditions.Conditions
+    recorder: Recorder
+    ignore: tuple[str, ...]
+    view: Callable[[Any], object]  # what is compared of the object, if `use` returns nothing
+
+    def on_original(self, obj: object) -> Used:
+        __tracebackhide__ = True
+        return self._run(obj, lambda run: (run(), None))
+
+    def on_copy(self, copy: object) -> Used:
+        return self._run(copy, attempt)
+
+    def _run(self, obj: object, run: Callable[..., tuple[Any, BaseException | None]]) -> Used:
+        __tracebackhide__ = True
+        before, trainable = self._trainable(obj)
+        conditions.restore(self.under)
+        watch = _libraries.load("torch_training").gradients_of if trainable else nullcontext
+        with watch(trainable) as added:
+            result, error = run(lambda: _with_items(self.use(obj), obj))
+        if error is not None:
+            return Used(None, text=describe_error(error), error=without_machinery(error))
+        is_the_object = result is None or result is obj
+        used = Used(
+            self.recorder.record(self.view(obj) if is_the_object else result), is_the_object
+        )
+        if before is None or not added:
+            return used
+        places = places_of(before, trainable, Ignore(self.ignore))
+        return used._replace(
+            gradients={p.steps(): self.recorder.record(added.get(n)) for n, p in places.items()},
+        )
+
+    def _trainable(self, obj: object) -> tuple[Recording | None, dict[int, Any]]:
+        if not _libraries.is_imported("torch"):
+            return None, {}
+        record, torch = self.recorder.record(obj, cautious=True), _libraries.load("torch_training")
+        tensors = ((node, record.objects[node]) for node in record.elements)
+        return record, {node: tensor for node, tensor in tensors if torch.is_trainable(tensor)}
+
+
+def _with_items(result: object, obj: object) -> object:
+    is_iterator = issubclass(type(result), Iterator) and not isinstance(result, io.IOBase)
+    return list(islice(result, MOST_ITEMS)) if is_iterator and result is not obj else result  # type: ignore[call-overload]

@@ -1,13 +1,15 @@
 """The automatic uses: print the object, and whatever its parts' adapters ask for."""
 
 import re
+from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from .._attempt import attempt, without_machinery
-from .._compare.places import place_of
+from .._ignore import Ignore
 from .._snapshot.classes import has_python_repr
-from .._snapshot.model import Snapshot
+from .._snapshot.model import Recording
 from .._snapshot.parts import PRINT, Probe
+from .._snapshot.places import places_of
 from .._text import describe_error
 
 _FEW_REVISITS: Final = 8
@@ -18,38 +20,45 @@ class Probed(NamedTuple):
     """A probe that raised, or whose result is compared."""
 
     path: str
+    steps: tuple[str, ...]
     probe: Probe
     text: str
     raised: bool
     error: BaseException | None = None
 
 
-def prints_root(snapshot: Snapshot) -> bool:
+def prints_root(snapshot: Recording) -> bool:
     if snapshot.unsafe_to_read or not snapshot.objects:
         return False
     return has_python_repr(type(snapshot.objects[0])) and _is_printable(snapshot)
 
 
-def planned(snapshot: Snapshot) -> list[tuple[int, Probe]]:
+def planned(snapshot: Recording) -> list[tuple[int, Probe]]:
     probes = [] if snapshot.unsafe_to_read else snapshot.probes
     printed = any(node == 0 and probe.action == PRINT.action for node, probe in probes[:1])
     return [(0, PRINT), *probes] if not printed and prints_root(snapshot) else probes
 
 
-def run(snapshot: Snapshot) -> list[Probed]:
-    found = []
+def run(snapshot: Recording, announce: Callable[[str], None] = lambda _: None) -> list[Probed]:
+    """`announce` is given each kind of action before it starts."""
+    found: list[tuple[int, Probe, str, BaseException | None]] = []
+    action = None
     for node, probe in planned(snapshot):
+        if probe.action != action:
+            announce(action := probe.action)
         result, error = attempt(probe.run, snapshot.objects[node])
         if error is not None:
-            path, text = place_of(snapshot, node).path, describe_error(error)
-            found.append(Probed(path, probe, text, True, without_machinery(error)))
+            found.append((node, probe, describe_error(error), without_machinery(error)))
         elif probe.compared:
-            text = re.sub(r"0x[0-9a-f]+", "0x", result)
-            found.append(Probed(place_of(snapshot, node).path, probe, text, False))
-    return found
+            found.append((node, probe, re.sub(r"0x[0-9a-f]+", "0x", result), None))
+    places = places_of(snapshot, {entry[0] for entry in found}, Ignore())
+    return [
+        Probed(places[node].path, places[node].steps(), probe, text, error is not None, error)
+        for node, probe, text, error in found
+    ]
 
 
-def _is_printable(snapshot: Snapshot) -> bool:
+def _is_printable(snapshot: Recording) -> bool:
     """`repr` repeats a shared part at each place, so on some graphs it would never end."""
     if snapshot.revisits <= _FEW_REVISITS:
         return True

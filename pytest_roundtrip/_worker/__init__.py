@@ -1,1 +1,1 @@
-"""The other interpreter, for `new_process`."""
+"""The other interpreter, for `new_process` and `spawn`."""

@@ -2,107 +2,148 @@
 
 import atexit
 import os
+import pickle
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from multiprocessing.connection import Client
-from typing import Final
+from multiprocessing import connection as connections
+from multiprocessing import reduction
+from typing import Any, Final
 
 from .._errors import WorkerError
 from .._guard.child import can_fork, read_tail
-from .._guard.ending import DONE, Death, Message, Send, listen, post
-from .job import Job
-from .server import DIED
+from .._guard.messages import ChildExit, Send, is_ready, listen, post
+from .._guard.raised import Raised
+from .server import Branch, Request
+from .surroundings import Surroundings
+from .warm_imports import Imports
 
-_START_SECONDS: Final = 600  # importing libraries is not the serializer's time
+IMPORT_SECONDS: Final = 300  # importing libraries is not the serializer's time
 _GRACE_SECONDS: Final = 3
+_MOST_AT_ONCE: Final = 200  # descriptors in one message
 _PROGRAM: Final = (
-    "import sys; sys.path[:] = sys.argv[2:]; forks = sys.argv[1] == 'True'; del sys.argv[1:];"
-    "from pytest_roundtrip._worker.server import serve; serve(forks)"
+    "import sys; _, folder, forks, *sys.path[:] = sys.argv; del sys.argv[1:];"
+    "from pytest_roundtrip._worker.server import serve; serve(folder, forks == 'True')"
 )
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.owner, self.forks, self.is_clean = os.getpid(), can_fork(), True
+        self.owner, self.forks, self.key = os.getpid(), can_fork(), os.urandom(32)
         seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         with ExitStack() as stack:
             self.output = stack.enter_context(tempfile.TemporaryFile())
+            stack.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="rt"), True)
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, str(self.forks), *map(str, sys.path)],
+                [sys.executable, "-c", _PROGRAM, folder, str(self.forks), *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.output,
                 env={**os.environ, "PYTHONHASHSEED": seed},
                 start_new_session=True,  # Ctrl-C is for the test's process to handle
             )
-            stack.callback(self._end_process)
-            key = os.urandom(32)
+            stack.callback(self._end_processes)
             assert self.process.stdin and self.process.stdout  # noqa: PT018
-            with self.process.stdin, self.process.stdout:
-                self.process.stdin.write(key.hex().encode() + b"\n")
+            with self.process.stdout:
+                self.process.stdin.write(self.key.hex().encode() + b"\n")
                 self.process.stdin.flush()
-                address = self.process.stdout.readline().decode().strip()
-            if not address:
+                self.address = self.process.stdout.readline().decode().strip()
+            if not self.address:
                 raise WorkerError(
                     f"the new interpreter did not start: {read_tail(self.output)[-500:]}"
                 )
-            self.connection = stack.enter_context(Client(address, authkey=key))
             self.close = stack.pop_all().close
 
-    def _end_process(self) -> None:
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(_GRACE_SECONDS)
+    def _end_processes(self) -> None:
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
+        with suppress(OSError):
+            self.process.stdin.close()  # type: ignore[union-attr]
 
-    def is_alive(self) -> bool:
-        return self.process.poll() is None
+    def connect(self, address: str, seconds: float) -> connections.Connection:
+        """A process that is still importing answers only when it is done."""
+        if os.name != "posix":
+            return connections.Client(address, authkey=self.key)
+        with ExitStack() as stack:
+            connection = stack.enter_context(connections.Client(address))
+            if not is_ready(connection, seconds):
+                raise TimeoutError
+            connections.answer_challenge(connection, self.key)
+            connections.deliver_challenge(connection, self.key)
+            stack.pop_all()
+        return connection
 
-    def run(self, job: Job, receive: Send) -> Death | None:
-        deaths: list[Death] = []
-
-        def sort(message: Message) -> None:
-            if message[0] == DIED:
-                deaths.append(message[1])
-            else:
-                receive(message)
-
-        self.is_clean = self.forks
-        with suppress(OSError):  # listening shows why
-            post(self.connection, job)
-        # A worker that forks keeps the time itself, and only its own hang is left to catch.
-        timeout = job.timeout + (_GRACE_SECONDS if self.forks else 0)
-        for seconds in (_START_SECONDS, timeout):
-            ending = listen(self.connection, seconds, self.is_alive, sort)
-            if ending != DONE:
-                if ending != "timeout":
-                    with suppress(subprocess.TimeoutExpired):
-                        self.process.wait(_GRACE_SECONDS)
-                death = Death.of(self.process.poll(), job.timeout, read_tail(self.output))
-                shut_down()
-                return death
-        return deaths[0] if deaths else None
+    def warmest(self, chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
+        """To the last process of the chain whose imports work ahead of a fork."""
+        address, connection = self.address, self.connect(self.address, IMPORT_SECONDS)
+        for imports in chain if self.forks else ():
+            with connection:
+                post(connection, Branch(imports, where))
+                branch = pickle.loads(connection.recv_bytes())
+            try:
+                address, connection = branch, self.connect(branch, IMPORT_SECONDS / 4)
+            except (EOFError, OSError):
+                return self.connect(address, IMPORT_SECONDS)
+        return connection
 
 
 _running: Final[list[_Worker]] = []
 
 
-def run(job: Job, receive: Send) -> Death | None:
-    """Do the job in an interpreter with none of this one's state, nor any earlier job's."""
+def start() -> None:
+    """Call it before a fork, so that the child can use the worker, and the parent keeps it."""
     for worker in _running[:]:
-        usable = worker.owner == os.getpid() and worker.is_alive() and worker.forks == can_fork()
-        if not (usable and (worker.is_clean or job.mode == "rehearse")):
+        is_usable = worker.owner == os.getpid() and worker.process.poll() is None
+        if not (is_usable and worker.forks == can_fork()):
             shut_down()
     if not _running:
         _running.append(_Worker())
+
+
+def run(
+    job: Callable[[list[int], Send], None],
+    chain: Sequence[Imports],
+    where: Surroundings,
+    timeout: float,
+    receive: Send,
+    descriptors: Sequence[int] = (),
+) -> ChildExit | None:
+    """Do the job in a process with none of this one's state, and that has done no other job."""
+    if not _running or _running[0].owner == os.getpid():
+        start()
+    worker, exits = _running[0], list[ChildExit]()
+
+    def sort(message: Any) -> None:
+        if type(message) is Raised:
+            message.raise_here()
+        (exits.append if type(message) is ChildExit else receive)(message)
+
     try:
-        return _running[0].run(job, receive)
-    except BaseException:
-        shut_down()
-        raise
+        with worker.warmest(chain, where) as connection:
+            post(connection, Request(job, where, timeout, len(descriptors)))
+            for at in range(0, len(descriptors), _MOST_AT_ONCE):
+                with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as sock:
+                    reduction.sendfds(sock, list(descriptors[at : at + _MOST_AT_ONCE]))
+            # A worker that forks keeps the time itself, and only its own hang is left to catch.
+            seconds = timeout + _GRACE_SECONDS * worker.forks
+            ending = listen(connection, seconds, lambda: True, sort)
+        if ending == "done":
+            return exits[0] if exits else None
+        status = None if ending == "timeout" else 1
+        if ending == "died" and not worker.forks:
+            status = worker.process.wait()
+        return ChildExit.of(status, timeout, read_tail(worker.output))
+    finally:
+        if not worker.forks:
+            shut_down()
 
 
 @atexit.register

@@ -4,6 +4,8 @@ import re
 from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
+from .._report.findings import Kind
+
 # Where each fault is known to happen. Elsewhere, one that is gone doesn't fail the run.
 REFERENCE_TORCH: Final = "2.13.0"
 
@@ -17,7 +19,7 @@ _SCRIPT_MODULES: Final = "module.script_module module.script_traced"
 
 class Fault(NamedTuple):
     reason: str
-    kind: str | None  # None where the copy differs, which may show as `mismatch` and as `use`
+    kind: Kind | None  # None where the copy differs, which may show as `mismatch` and as `use`
     serializers: str
     cases: str  # glob patterns
     # It depends on the release of another library too, so it may be gone anywhere.

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch", reason="the conformance suite checks torch"
 
 from .. import _context  # noqa: E402
 from .._api import Roundtrip  # noqa: E402
-from .._report.findings import Expectation  # noqa: E402
+from .._options.known import Expectation, Known  # noqa: E402
 from . import _faults  # noqa: E402
 from ._case import Case, lookup  # noqa: E402
 from ._catalog import CASES  # noqa: E402
@@ -27,7 +27,9 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
         torch.__version__.split("+")[0] == _faults.REFERENCE_TORCH and roundtrip_device == "cpu"
     )
     faults = _faults.by_serializer(name, roundtrip_device)
-    expected = [Expectation(serializer, f.kind, f.reason) for serializer, f in faults.items()]
+    expected = [
+        Expectation(serializer, Known(f.reason, f.kind)) for serializer, f in faults.items()
+    ]
     # Counted as met from the start, these can't fail the test by not happening.
     _context.current().defer(
         {e: True for e in expected if faults[e.serializer].uncertain or not is_reference}
@@ -42,7 +44,7 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
             # Kernels on an accelerator may sum in another order each time.
             rtol=0 if roundtrip_device == "cpu" else 1e-4,
             atol=0 if roundtrip_device == "cpu" else 1e-6,
-            xfail={e.serializer: (e.kind, e.reason) if e.kind else e.reason for e in expected},
+            xfail={e.serializer: e.known for e in expected},
         )
 
 

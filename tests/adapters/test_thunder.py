@@ -33,7 +33,7 @@ def test_forward_and_prologue_traces_pass(kind, position, device):
 
 
 def test_printing_a_trace_makes_it_unpicklable():
-    finding = only(check(traces("traces")[0]))
+    finding = check(traces("traces")[0]).findings[0]
     assert (finding.kind, finding.after_use) == ("dump", True)
     assert finding.path.startswith("obj.bound_symbols[1]._import_ctx")
 

@@ -4,12 +4,12 @@ import pickle
 
 import pytest
 import torch
+from pytest_roundtrip._check import rehearsal
 from support import EIGHT, Box, check, kinds, only, planted
 from support.hostile import OnDump, OnLoad, segfault
 from torch import fx, nn
 
 from pytest_roundtrip._adapters import torch_runtime
-from pytest_roundtrip._check import rehearsal
 from pytest_roundtrip._guard.child import run_in_child
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

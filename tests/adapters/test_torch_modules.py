@@ -197,7 +197,7 @@ class Refuses(nn.Linear):
 
 
 def test_an_error_from_torch_in_a_modules_hook_is_no_clean_refusal():
-    assert "a hook slipped" in only(check(Slips(1, 1), raises=TypeError)).message
+    assert "__getstate__ raised by accident" in only(check(Slips(1, 1), raises=TypeError)).message
     assert check(Refuses(1, 1), raises=TypeError).ok
 
 

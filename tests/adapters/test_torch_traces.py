@@ -76,7 +76,8 @@ def test_torchscript_is_compared_by_code_and_state():
     ],
 )
 def test_code_that_a_load_only_spells_otherwise_is_equal(make):
-    report = check(make(), [serializer(Jit.dumps, Jit.loads), "deepcopy"])
+    with torch.no_grad():  # or a deep copy's parameters would send their gradients back
+        report = check(make(), ["torch_jit", "deepcopy"])
     assert report.ok, str(report)
 
 

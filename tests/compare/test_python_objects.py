@@ -296,7 +296,7 @@ def test_caches_are_notes_or_nothing():
 def test_a_private_loss_counts_unless_the_class_says_they_are_equal():
     report = check(Drops(_lost=1))
     assert only(report).path == "obj._lost"
-    assert 'ignore=["_lost"]' in str(report)
+    assert 'ignore=["obj._lost"]' in str(report)
     assert not planted(Box(_a=1), lambda c: setattr(c, "_a", None)).ok
     assert topics(check(Equal(key=1, _lost=1, _inner=Drops(lost=1)))) == {"cache"}
     assert only(check(Equal(key=1, lost=1))).path == "obj.lost"

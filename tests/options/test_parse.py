@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import EIGHT, Box, Drops, check, where
 from support.properties import seeded
 
-from pytest_roundtrip import register_serializer
+from pytest_roundtrip import Known, register_serializer
 from pytest_roundtrip._errors import NothingToRunError, OptionError
 from pytest_roundtrip._options.merge import Layers
 from pytest_roundtrip._options.table import PARSERS, parse_layer
@@ -122,7 +122,7 @@ def test_a_group_key_covers_its_protocols_and_a_single_one_overrides_it():
         "serializers": "pickle0,pickle1",
         "xfail": {"pickle0": "b", "pickle": "a", "dill": "c"},
     }
-    assert layers(given).options().xfail == {"pickle0": (None, "b"), "pickle1": (None, "a")}
+    assert layers(given).options().xfail == {"pickle0": (Known("b"),), "pickle1": (Known("a"),)}
 
 
 @pytest.mark.parametrize(

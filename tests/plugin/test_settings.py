@@ -92,7 +92,7 @@ def test_toml_values_may_have_their_natural_types(pytester, run_plain, table):
         'roundtrip_timeout = 1.5\nroundtrip_ignore = ["a"]'
     )
     assert header(run_plain()).endswith(
-        "=0,5 --roundtrip-strict=grad,storage,layout,metadata,cache --roundtrip-timeout=1.5"
+        "=0,5 --roundtrip-strict=grad,storage,layout,metadata,cache,dropped --roundtrip-timeout=1.5"
     )
 
 

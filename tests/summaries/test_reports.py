@@ -45,7 +45,7 @@ def summary(result):
 
 
 def entry(name, results, notes=()):
-    return {"name": name, "checks": 1, "results": results, "notes": list(notes)}
+    return {"name": name, "checks": 1, "results": results, "notes": list(notes), "remarks": []}
 
 
 def test_all_three_reports(pytester, run, monkeypatch):

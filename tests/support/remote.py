@@ -68,7 +68,7 @@ class CrashesAtHome(Box):
 
 class Account(Key):
     def __getstate__(self):
-        return {**vars(self), "_hash": None}
+        return dict.fromkeys(vars(self)) | {"name": self.name}
 
     def __eq__(self, other):
         return vars(self) == vars(other)

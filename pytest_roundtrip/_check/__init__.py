@@ -1,1 +1,0 @@
-"""One check: dump, load, compare, use, and judge."""

@@ -1,0 +1,67 @@
+"""What classes, modules and memoizing functions hold is nobody's own part, and may be shared."""
+
+import functools
+import gc
+import sys
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+from .._snapshot.classes import mro, namespace
+from .._snapshot.module_globals import ModuleGlobals
+from .._snapshot.traits import is_foundation
+from .._text import module_of
+
+_CONTAINERS: Final = (list, tuple, set, frozenset)
+_MEMOIZED: Final = type(functools.cache(int))
+_TABLES: Final = (dict, WeakValueDictionary, FunctionType)
+_DEPTH: Final = 3
+_MOST_ITEMS: Final = 10_000
+
+
+def held_by_classes(classes: Iterable[type]) -> set[int]:
+    """Class attributes, and the tables in which the classes' modules memoize by hand.
+
+    It is asked before the first dump, since what a dump itself puts there doesn't count.
+    """
+    bases = {id(base): base for cls in classes for base in mro(cls) if not is_foundation(base)}
+    level = [value for base in bases.values() for value in namespace(base).values()]
+    for name in set(map(module_of, bases.values())):
+        values = getattr(sys.modules.get(name), "__dict__", {}).values()
+        level += (value for value in values if issubclass(type(value), _TABLES))
+    return _held(level)
+
+
+def held_by_modules(module_globals: ModuleGlobals, classes: Iterable[type]) -> set[int]:
+    """Every module's globals, and what `functools.cache` and `lru_cache` have returned."""
+    values = module_globals.values()
+    members = [v for cls in classes for base in mro(cls) for v in namespace(base).values()]
+    members += [v.__func__ for v in members if type(v) is staticmethod or type(v) is classmethod]
+    functions = (value for value in (*values, *members) if type(value) is FunctionType)
+    # A library's own decorator often wraps one of those.
+    wrapped = gc.get_referents(*(cell for each in functions for cell in each.__closure__ or ()))
+    caches = [value for value in (*values, *members, *wrapped) if type(value) is _MEMOIZED]
+    results = [part for cache in caches for part in gc.get_referents(cache)]
+    return {*map(id, values), *_held(results), *_held(members)}
+
+
+def _held(level: list[Any]) -> set[int]:
+    held: set[int] = set()
+    for _ in range(_DEPTH):
+        level = [value for value in level if id(value) not in held]
+        held.update(map(id, level))
+        level = [item for value in level for item in _items(value)]
+    return held
+
+
+def _items(value: Any) -> Iterable[object]:
+    kind = type(value)
+    if kind is FunctionType:  # a decorator keeps its table in a closure, a default or an attribute
+        places = (*(value.__closure__ or ()), value.__defaults__, value.__dict__)
+        return [part for part in gc.get_referents(*places) if issubclass(type(part), dict)]
+    if issubclass(kind, dict):
+        return dict.values(value) if dict.__len__(value) <= _MOST_ITEMS else ()
+    if kind is WeakValueDictionary:
+        return list(value.values())
+    return value if any(kind is each for each in _CONTAINERS) and len(value) <= _MOST_ITEMS else ()

@@ -1,0 +1,36 @@
+"""Questions that only the live objects can answer, asked once two snapshots differ."""
+
+from types import FunctionType
+from typing import Any
+
+from .._attempt import attempt
+from .._snapshot.classes import find
+from .._snapshot.definitions import is_generated
+from .._snapshot.hooks import named_by_hooks
+from .._snapshot.model import NO_OBJECT
+
+
+def equal_by_own_eq(mine: Any, theirs: Any) -> bool:
+    def ask(other: Any) -> bool:
+        if type(other) is not type(mine):  # its class was rebuilt, and `==` often checks for that
+            other = object.__new__(type(mine))
+            vars(other).update(vars(theirs))
+        answer = find(type(mine), "__eq__")[1](mine, other)
+        # numpy has a True of its own; an array or an expression is no answer.
+        return type(answer).__name__ in ("bool", "bool_") and bool(answer)
+
+    return theirs is not NO_OBJECT and bool(attempt(ask, theirs)[0])
+
+
+def may_be_the_same_code(mine: Any, theirs: Any) -> bool:
+    """Whether two functions with different import names are worth comparing by their code."""
+    if type(mine) is not FunctionType or type(theirs) is not FunctionType:
+        return False
+    return mine.__name__ == theirs.__name__ or (is_generated(mine) and is_generated(theirs))
+
+
+def dropped_on_purpose(cls: type) -> frozenset[str]:
+    """What the class's hooks name, except what its `__hash__` can't do without."""
+    method = find(cls, "__hash__")[1]
+    hashed = method.__code__.co_names if type(method) is FunctionType else ()
+    return named_by_hooks(cls).difference(hashed)

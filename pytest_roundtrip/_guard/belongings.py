@@ -1,0 +1,117 @@
+"""The files, descriptors and processes that an object holds or names."""
+
+import io
+import os
+import socket
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import connection
+from typing import Any, Final, NamedTuple
+
+from .._snapshot.model import Recording
+from .._snapshot.stdlib_streams import raw_file
+
+Inode = tuple[int, int]
+_LONGEST_PATH: Final = 4096
+_MOST_DESCRIPTORS: Final = 1 << 16
+_LEAST_PID: Final = 100  # smaller numbers are everywhere, and mean something else
+
+
+class Belongings(NamedTuple):
+    """Plain data. Each value is the position of the recording's cell that holds or names it."""
+
+    held: dict[Inode, int]
+    named: dict[Inode, int]
+    pids: dict[int, int]
+
+
+def inode(status: os.stat_result) -> Inode:
+    return status.st_dev, status.st_ino
+
+
+def files_of(record: Recording) -> list[Any]:
+    """Those that are open, and have a descriptor."""
+    raws = ((file, raw_file(file)) for file in record.instances(io.IOBase.__base__))
+    return [file for file, raw in raws if type(raw) is io.FileIO and not raw.closed]
+
+
+def _position(record: Recording, obj: object) -> int:
+    node = record.nodes_by_id[id(obj)]
+    return next(position for position, cell in enumerate(record.cells) if cell is node)
+
+
+def open_files(record: Recording) -> dict[int, int]:
+    """By the descriptor of each file object, the position of its cell."""
+    return {raw_file(file).fileno(): _position(record, file) for file in files_of(record)}
+
+
+def descriptors_of(record: Recording) -> dict[int, int]:
+    """The same for any number that is an open descriptor, and for sockets and pipes."""
+    found = {
+        cell: position
+        for position, cell in enumerate(record.cells)
+        if type(cell) is int and 2 < cell < _MOST_DESCRIPTORS
+    }
+    if len(found) > 64:
+        found = {n: found[n] for n in map(int, os.listdir("/dev/fd")) if n in found}
+    for held in record.instances(socket.socket):
+        found[socket.socket.fileno(held)] = _position(record, held)
+    for held in record.instances(connection.Connection):
+        found[vars(held).get("_handle") or -1] = _position(record, held)
+    return found | open_files(record)
+
+
+def belongings_of(record: Recording, held: dict[Inode, int]) -> Belongings:
+    named: dict[Inode, int] = {}
+    pids: dict[int, int] = {}
+    nearby: set[str] = set()
+    with suppress(OSError):
+        nearby = set(os.listdir())
+    for position, cell in enumerate(record.cells):
+        if type(cell) is int and cell >= _LEAST_PID:
+            pids.setdefault(cell, position)
+        elif isinstance(cell, str | bytes) and len(cell) < _LONGEST_PATH:
+            with suppress(OSError, ValueError):
+                if os.sep in (text := os.fsdecode(cell)) or text in nearby:
+                    named.setdefault(inode(os.stat(os.path.expanduser(text))), position)
+    for folder in (os.sep, os.curdir, tempfile.gettempdir()):  # all sorts of things lie in these
+        with suppress(OSError):
+            named.pop(inode(os.stat(folder)), None)
+    return Belongings(held, named, pids)
+
+
+def held_inodes(record: Recording) -> dict[Inode, int]:
+    found = {}
+    for descriptor, position in open_files(record).items():
+        with suppress(OSError):
+            if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+                found[inode(status)] = position
+    return found
+
+
+def flush(files: list[Any]) -> None:
+    """Or a child would write the buffered text too."""
+    for file in files:
+        with suppress(OSError, ValueError):
+            if raw_file(file).writable():
+                file.flush()
+
+
+@contextmanager
+def positions_kept(files: list[Any]) -> Iterator[None]:
+    """A file that is only written to goes on from where a hook stopped."""
+    positions = []
+    for file in files:
+        with suppress(OSError, ValueError):
+            if raw_file(file).readable():
+                positions.append((file, file.tell(), os.fstat(file.fileno()).st_size))
+    try:
+        yield
+    finally:
+        for file, position, size in positions:
+            with suppress(OSError, ValueError):
+                has_appended = position == size < file.tell()
+                if file.tell() != position and not has_appended:
+                    file.seek(position)

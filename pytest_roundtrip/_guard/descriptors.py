@@ -1,0 +1,37 @@
+"""A forked child shares open files with its parent, until it is given descriptors of its own."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Container
+from contextlib import suppress
+from typing import Final
+
+LARGEST_COPIED: Final = 1 << 26
+
+
+def make_private(writable: Container[int] = ()) -> None:
+    """Reopen each file that is only read, so that its offset is the child's own.
+
+    Those in `writable` become private copies. Without `/proc`, this does nothing.
+    """
+    import fcntl  # not on Windows
+
+    for name in os.listdir("/proc/self/fd") if os.path.isdir("/proc/self/fd") else ():
+        with suppress(OSError):
+            descriptor, path = int(name), f"/proc/self/fd/{name}"
+            status, flags = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            is_read_only = flags & os.O_ACCMODE == os.O_RDONLY
+            if not stat.S_ISREG(status.st_mode) or not (is_read_only or descriptor in writable):
+                continue
+            if is_read_only or status.st_size > LARGEST_COPIED:
+                own = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
+            else:
+                with open(path, "rb") as real, tempfile.TemporaryFile() as copy:
+                    shutil.copyfileobj(real, copy)
+                    own = os.dup(copy.fileno())
+                fcntl.fcntl(own, fcntl.F_SETFL, flags & os.O_APPEND)
+            os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.dup2(own, descriptor, os.get_inheritable(descriptor))
+            os.close(own)

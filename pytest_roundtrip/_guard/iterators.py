@@ -1,0 +1,53 @@
+"""Compare two iterators by their items, in a child, since reading them uses them up."""
+
+import os
+import sys
+from collections.abc import Callable
+from itertools import islice
+from types import GeneratorType
+from typing import Any, Final
+
+from .._attempt import attempt
+from .._snapshot.model import NO_OBJECT
+from .child import ForkError, can_fork, run_in_child
+from .descriptors import make_private
+from .messages import Send
+
+_MOST_ITEMS: Final = 10_000
+_SECONDS: Final = 5.0
+_EFFECTS: Final = (
+    "os.remove",
+    "os.r",
+    "os.tr",
+    "os.kill",
+    "os.sy",
+    "shutil.",
+    "socket.",
+    "subprocess.",
+)
+
+
+def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool]) -> bool:
+    """False where that can't be told."""
+
+    def forbid_effects(event: str, args: tuple[Any, ...]) -> None:
+        if event.startswith(_EFFECTS) or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
+            os._exit(0)
+
+    def work(send: Send) -> None:
+        make_private()
+        is_reading = [True]
+        sys.addaudithook(lambda event, args: forbid_effects(event, args) if is_reading else None)
+        items, error = attempt(lambda: [list(islice(it, _MOST_ITEMS)) for it in (mine, theirs)])
+        is_reading.clear()
+        # Only a generator may be endless: the others' state shows what lies beyond the limit.
+        is_endless = GeneratorType in (type(mine), type(theirs))
+        send(not error and (is_endless or len(items[0]) < _MOST_ITEMS) and are_equal(*items))
+
+    answers: list[object] = []
+    if theirs is not NO_OBJECT and can_fork():
+        try:
+            run_in_child(work, _SECONDS, answers.append)
+        except ForkError:
+            return False
+    return answers == [True]

@@ -1,0 +1,77 @@
+"""Carry an exception or a warning out of another process, without loading the user's pickles."""
+
+import pickle
+import traceback
+import warnings
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .._snapshot.classes import imported, mro
+from .._text import describe_error, message_of, module_of
+
+
+class OtherProcessError(Exception):
+    """The traceback of an error in another process."""
+
+
+class Raised(NamedTuple):
+    classes: tuple[tuple[int, str, str], ...]  # id, module and name of its class and bases
+    text: str
+    description: str
+    traceback: str
+    packed: bytes | None  # a built-in exception with plain arguments goes whole
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Raised":
+        kind, packed = type(error), None
+        if module_of(kind) == "builtins" and all(type(arg) in (str, int) for arg in error.args):
+            with suppress(Exception):
+                packed = None if vars(error) else pickle.dumps(error)
+        classes = tuple((id(base), module_of(base), base.__qualname__) for base in mro(kind))
+        frames = "".join(traceback.format_exception(error))
+        return cls(classes, message_of(error), describe_error(error), frames, packed)
+
+    def rebuild(self) -> Any:
+        if self.packed:
+            return pickle.loads(self.packed)
+        kind = next(filter(None, (_find(*entry) for entry in self.classes)))
+        try:
+            error = kind(self.text) if module_of(kind) == "builtins" else kind.__new__(kind)
+        except TypeError:
+            return RuntimeError(self.description)
+        error.args = (self.text,)
+        if kind.__name__ in ("Skipped", "Failed", "XFailed"):  # what a test runner reads
+            error.__init__(self.text)
+        return error
+
+    def raise_here(self) -> None:
+        raise self.rebuild() from OtherProcessError(f"\n{self.traceback}")
+
+
+def _find(identity: int, module: str, name: str) -> Any:
+    """A class from before the fork is at the same address here, even if it has no import name."""
+    named = imported(module, name)
+    if isinstance(named, type) and issubclass(named, BaseException):
+        return named
+    pending: list[type] = [BaseException]
+    while pending:
+        if id(kind := pending.pop()) == identity and kind.__qualname__ == name:
+            return kind
+        pending += type.__subclasses__(kind)
+    return None
+
+
+class Warned(NamedTuple):
+    category: tuple[tuple[int, str, str], ...]
+    text: str
+    file: str
+    line: int
+
+    @classmethod
+    def of(cls, message: object, category: type, file: str, line: int) -> "Warned":
+        bases = tuple((id(base), module_of(base), base.__qualname__) for base in mro(category))
+        return cls(bases, str(message), file, line)
+
+    def warn_here(self) -> None:
+        category = next(filter(None, (_find(*entry) for entry in self.category)))
+        warnings.warn_explicit(self.text, category, self.file, self.line)

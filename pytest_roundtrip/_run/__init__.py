@@ -1,0 +1,1 @@
+"""One check: the pipeline, and the executors that decide which process runs it."""

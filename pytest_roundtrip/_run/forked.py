@@ -1,0 +1,321 @@
+"""The executor that runs the pipeline in forked children. What a child reports is the result."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+from .. import _libraries
+from .._attempt import attempt
+from .._diagnose.dumps import Position
+from .._diagnose.loads import Rebuilding, watch_load
+from .._diagnose.search import Culprit
+from .._guard import belongings, threads
+from .._guard.child import Child, ForkError, Idle, run_in_child
+from .._guard.harm import DUMP
+from .._guard.messages import ChildExit, Send, Step
+from .._guard.raised import Raised
+from .._serializers import registry
+from .._serializers.base import Codec
+from .._text import message_of
+from .._use import probes
+from .._worker import client
+from . import new_process, pipeline, printing
+from .guard import OWN_WORK_SECONDS, ChildGuard, Provisional
+from .original import Original
+from .printing import Printed
+from .result import SerializerResult
+
+_READING: Final = "reading the original"
+
+
+class Forked(NamedTuple):
+    results: dict[str, SerializerResult]
+    # These did no harm with the host standing in for a device, and must now run on the device.
+    harmless: set[str]
+    printed: Printed | None
+
+
+class _Damaged(NamedTuple):
+    """One of the serializers so far changed the original."""
+
+
+class _NeedsDevice(NamedTuple):
+    """Something asked for an accelerator, which the fork has lost."""
+
+
+class _Interrupted(Exception):
+    pass
+
+
+@dataclass
+class _Progress:
+    """What one child has said so far."""
+
+    step: Step = Step(None, _READING)  # noqa: RUF009
+    provisional: SerializerResult | None = None
+
+
+def run_forked(
+    original: Original,
+    codecs: list[Codec],
+    children: ExitStack,
+    at_once: int = 1,
+    prints: bool = False,
+    prints_first: bool = False,
+) -> Forked:
+    """A serializer that no child could run has no result, and is not among the harmless.
+
+    `children` ends those that are done, so that they exit while the check goes on.
+    """
+    executor = _Executor(original, codecs, children, at_once, prints, prints_first)
+    with suppress(ForkError):
+        executor.run()
+    return Forked(executor.results, executor.harmless, executor.printed)
+
+
+class _Executor:
+    def __init__(
+        self,
+        original: Original,
+        codecs: list[Codec],
+        children: ExitStack,
+        at_once: int,
+        prints: bool,
+        prints_first: bool,
+    ) -> None:
+        self.original, self.codecs, self.children = original, codecs, children
+        self.at_once, self.prints, self.prints_first = at_once, prints, prints_first
+        self.timeout = original.options.timeout
+        self.results: dict[str, SerializerResult] = {}
+        self.harmless: set[str] = set()
+        self.unforkable: set[str] = set()
+        self.printed: Printed | None = None
+        # Looking at the original after each serializer is slow, so at first a child looks once.
+        self.looks_each_time = len(codecs) == 1
+        self.locks = threads.PassingLocks()
+        self.devices = _libraries.devices()
+        self.staged = self.devices.stage(original.record) if self.devices else []
+        self.on_host = bool(self.staged) or original.record.is_on_a_device
+
+    def run(self) -> None:
+        belongings.flush(self.original.files)
+        while (waiting := self._waiting()) or self.prints:
+            if any(new_process.is_needed(self.original, codec) for codec in waiting):
+                client.start()
+            self._run_children(waiting)
+
+    def _waiting(self) -> list[Codec]:
+        settled = self.results.keys() | self.harmless | self.unforkable
+        return [codec for codec in self.codecs if codec.name not in settled]
+
+    def _run_children(self, waiting: list[Codec]) -> None:
+        count = 1 if self.looks_each_time else max(min(self.at_once, len(waiting)), 1)
+        # Each child takes the next serializer's number from this pipe.
+        queue, writer = os.pipe()
+        os.write(writer, bytes(range(len(waiting))))
+        os.close(writer)
+        with ExitStack() as stack:
+            stack.callback(os.close, queue)
+            children = []
+            for number in range(count):
+                work = partial(self._work, waiting, queue, self.prints and not number, count > 1)
+                child = Child(work, self.locks.current(), threads.others_are_running())
+                children.append(stack.enter_context(child))
+            for child in children:
+                self._listen(child)
+            if all(child.is_done for child in children):
+                self.children.enter_context(stack.pop_all())
+
+    def _listen(self, child: Child) -> None:
+        progress = _Progress()
+        try:
+            ended = child.listen(self.timeout, partial(self._receive, progress))
+        except _Interrupted:
+            return
+        if ended is None:
+            return
+        if self.devices and self.devices.is_fork_error(ended.output):
+            self._needs_device(progress.step)
+        else:
+            self._died(progress, ended)
+
+    def _receive(self, progress: _Progress, message: Any) -> None:
+        match message:
+            case Step():
+                progress.step = message
+            case Provisional(result):
+                progress.provisional = result
+            case SerializerResult() if self.on_host and not message.harmful:
+                (self.harmless if _got_through(message) else self.unforkable).add(
+                    message.serializer
+                )
+            case SerializerResult():
+                self.results[message.serializer] = message
+            case Printed():
+                self.prints, self.printed = False, None if self.on_host else message
+            case _Damaged():
+                self.looks_each_time = True
+            case _NeedsDevice():
+                self._needs_device(progress.step)
+                raise _Interrupted
+            case Idle(in_threading=True):
+                self._give_up(progress.step)
+                raise _Interrupted
+            case Idle() if not self.locks.searched:
+                self.locks.search()
+                raise _Interrupted
+            case Raised():
+                message.raise_here()
+
+    def _needs_device(self, step: Step) -> None:
+        if self.on_host:
+            self._give_up(step)
+        self.on_host = True
+
+    def _give_up(self, step: Step) -> None:
+        """No child can get through this step."""
+        self.looks_each_time = True
+        if step.serializer is not None:
+            self.unforkable.add(step.serializer)
+        elif step.name == _READING:
+            self.unforkable.update(codec.name for codec in self._waiting())
+            self.prints = False
+        else:
+            self._stop_printing(Printed(None))
+
+    def _stop_printing(self, printed: Printed) -> None:
+        self.prints, self.printed = False, printed
+        if self.prints_first:
+            self.results |= {codec.name: SerializerResult(codec.name) for codec in self._waiting()}
+
+    def _died(self, progress: _Progress, ended: ChildExit) -> None:
+        name, step, _ = progress.step
+        self.looks_each_time = True
+        if name is not None:
+            codec = next(codec for codec in self.codecs if codec.name == name)
+            kept = progress.provisional
+            if not (step == pipeline.SEARCH and kept and kept.serializer == name):
+                culprit = self._culprit(codec, step, ended)
+                kept = SerializerResult(name).failing_at(ended.kind, culprit, ended.describe(step))
+            self.results[name] = replace(kept, harmful=True)
+        elif step != _READING:
+            self._stop_printing(Printed(None, ended=(ended.kind, ended.describe(step))))
+        elif (
+            untried := self.original.record.unread_natives
+            - self.original.recorder.is_readable.keys()
+        ):
+            self.original.recorder.is_readable |= dict.fromkeys(untried, False)
+        else:
+            root, text = self.original.search.root(), ended.describe(step)
+            for codec in self._waiting():
+                result = SerializerResult(codec.name, harmful=True)
+                self.results[codec.name] = result.failing_at(ended.kind, root, text)
+            self.prints, self.printed = False, Printed(None)
+
+    def _prepare(self, send: Send) -> tuple[Original, ChildGuard]:
+        """Runs in the child."""
+        original, guard = self.original, ChildGuard.in_fork(send, self.original.record)
+        if (devices := self.devices) and (self.on_host or devices.lost_to_fork()):
+
+            def leave_if_device_error(error: BaseException) -> None:
+                if devices.is_fork_error(message_of(error)):
+                    _leave(send)
+
+            devices.on_device_call(partial(_leave, send))
+            guard.on_error = leave_if_device_error
+            if self.on_host:
+                devices.move_to_host(self.staged)
+                original = replace(original, options=replace(original.options, use=None))
+        return original, guard
+
+    def _work(
+        self, waiting: list[Codec], queue: int, prints: bool, shares: bool, send: Send
+    ) -> None:
+        """Runs in the child."""
+        original, guard = self._prepare(send)
+        if self.prints_first:
+            probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
+        # What the fork itself changed is no mutation. If it shows, the next child records anew.
+        if (
+            self.looks_each_time
+            or self.on_host
+            or self.prints_first
+            or original.record.unread_natives
+        ):
+            guard.step(None, _READING, OWN_WORK_SECONDS)
+            original = original.recorded_again()
+        results = []
+        for codec in _taken(waiting, queue):
+            result = pipeline.run_serializer(original, codec, guard)
+            if self.looks_each_time or result.findings:
+                guard.step(codec.name, _READING, OWN_WORK_SECONDS)
+                result = pipeline.with_damage(result, original, original.recorded_again().record)
+            results.append(result)
+            if self.looks_each_time:
+                send(result)
+                if result.harmful:
+                    return
+            # Side by side, two hooks may have got in each other's way.
+            elif result.harmful or (shares and result.findings and not original.record.inert):
+                send(_Damaged())
+                return
+        if not self.looks_each_time:
+            guard.step(None, _READING, OWN_WORK_SECONDS)
+            now = original.recorded_again().record if not original.record.inert else original.record
+            if pipeline.with_damage(SerializerResult(""), original, now).harmful:
+                send(_Damaged())
+                return
+            for result in results:
+                send(result)
+        if prints:
+            send(
+                printing.print_original(
+                    original, [*self.results.values(), *results], self.codecs, guard
+                )
+            )
+
+    def _culprit(self, codec: Codec, step: str, ended: ChildExit) -> Culprit:
+        """Do the step again in a child that reports each move, up to the crash."""
+        search, record = self.original.search, self.original.record
+        is_traceable = step == "load" or (step == DUMP and (codec.pickler or codec.local))
+        if ended.kind == "timeout" or not record.objects or not is_traceable:
+            return search.root()  # after a hang, that would take as long again
+        stand_in = codec if codec.replayable else registry.builtin("pickle2")
+
+        def work(send: Send) -> None:
+            original, guard = self._prepare(send)
+            guard.step(codec.name, DUMP)
+            if step == DUMP:
+                attempt(search.watching_dump(codec), send)
+            else:
+                data, _ = attempt(stand_in.dumps, original.obj)
+                send(search.numbering(codec) if stand_in is codec else {})
+                guard.step(codec.name, "load")
+                attempt(watch_load, data, send)
+
+        last: dict[type, Any] = {}
+        self.locks.search()
+        if not run_in_child(
+            work, self.timeout, lambda m: last.update({type(m): m}), self.locks.found
+        ):
+            return search.root()
+        if step == DUMP:
+            return search.at(last.get(Position))
+        return search.rebuilt_part(last.get(Rebuilding), last.get(dict, {}))
+
+
+def _taken(waiting: list[Codec], queue: int) -> Iterator[Codec]:
+    return (waiting[number[0]] for number in iter(partial(os.read, queue, 1), b""))
+
+
+def _got_through(result: SerializerResult) -> bool:
+    """A load that raised on the host might get further, and crash, on the device."""
+    return all(finding.kind != "load" for finding in result.findings)
+
+
+def _leave(send: Callable[[Any], None]) -> None:
+    send(_NeedsDevice())
+    os._exit(0)

@@ -1,0 +1,95 @@
+"""What the pipeline tells the process that it runs in, and learns from it."""
+
+import gc
+import warnings
+from collections.abc import Callable
+from typing import Any, Final, NamedTuple
+
+from .._guard import belongings, descriptors
+from .._guard.belongings import Belongings
+from .._guard.harm import USE, Harm, HarmWatch
+from .._guard.messages import Send, Step
+from .._guard.raised import Warned
+from .._snapshot.model import Recording
+
+OWN_WORK_SECONDS: Final = 30  # the checker's own steps get this much beyond `timeout`
+
+
+class Provisional(NamedTuple):
+    """A result that stands if the child dies while it looks for more."""
+
+    result: Any
+
+
+class Guard:
+    """As it stands this is the test's own process, where nothing can be watched."""
+
+    is_active = False
+
+    def step(self, serializer: str | None, name: str, extra_seconds: float = 0) -> None:
+        pass
+
+    def keep(self, result: Any) -> None:
+        pass
+
+    def saw(self, error: BaseException) -> None:
+        pass
+
+    def own_paths(self) -> frozenset[str]:
+        return frozenset()
+
+    def belongings(self) -> Belongings | None:
+        return None
+
+    def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
+        """Finalize the copy. Returns what the serializer did since it began."""
+        return [], ()
+
+
+class ChildGuard(Guard):
+    is_active = True
+
+    def __init__(self, send: Send, watch: HarmWatch) -> None:
+        self.send, self.watch = send, watch
+        self.on_error: Callable[[BaseException], None] = lambda _: None
+        self.warned: dict[Warned, None] = {}
+        warnings.showwarning = self._collect  # type: ignore[assignment]
+
+    @classmethod
+    def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
+        held = belongings.held_inodes(record)
+        descriptors.make_private(writable=belongings.open_files(record))
+        watch = HarmWatch(
+            lambda: belongings.belongings_of(record, held), belongings.descriptors_of(record)
+        )
+        return cls(send, watch)
+
+    @classmethod
+    def in_worker(cls, send: Send, owned: Belongings, own_paths: frozenset[str]) -> "ChildGuard":
+        return cls(send, HarmWatch(lambda: owned, {}, own_paths))
+
+    def _collect(self, message: object, category: type, file: str, line: int, *_: object) -> None:
+        self.warned[Warned.of(message, category, file, line)] = None
+
+    def step(self, serializer: str | None, name: str, extra_seconds: float = 0) -> None:
+        self.watch.enter(name)
+        self.send(Step(serializer, name, extra_seconds))
+
+    def keep(self, result: Any) -> None:
+        self.send(Provisional(result))
+
+    def saw(self, error: BaseException) -> None:
+        self.on_error(error)
+
+    def own_paths(self) -> frozenset[str]:
+        return frozenset(self.watch.own_paths)
+
+    def belongings(self) -> Belongings | None:
+        return self.watch.belongings
+
+    def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
+        gc.collect()
+        self.watch.enter(USE)
+        harm, self.watch.harm = self.watch.harm, []
+        warned, self.warned = tuple(self.warned), {}
+        return harm, warned

@@ -1,0 +1,1 @@
+"""Check the objects that a library's own test suite builds."""

@@ -1,0 +1,37 @@
+"""A package's public classes, read from its source, since importing every module could do harm."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from .selection import is_test_module
+
+
+def exists(package: str) -> bool:
+    try:
+        return find_spec(package) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def public_classes(package: str) -> list[str]:
+    """Those in public modules, and those in private ones that an `__init__.py` names."""
+    spec = find_spec(package)
+    sources: dict[str, str] = {}
+    exported: set[str] = set()
+    for root in map(Path, (spec and spec.submodule_search_locations) or ()):
+        for path in root.rglob("*.py"):
+            steps = path.relative_to(root).with_suffix("").parts
+            module = ".".join((package, *steps)).removesuffix(".__init__")
+            if not is_test_module(module.removeprefix(package)):
+                sources[module] = path.read_text("utf-8", "replace")
+                if path.name == "__init__.py" and "._" not in module:
+                    exported.update(re.findall(r"\w+", sources[module]))
+    if spec and not spec.submodule_search_locations and str(spec.origin).endswith(".py"):
+        sources[package] = Path(str(spec.origin)).read_text("utf-8", "replace")
+    return sorted(
+        f"{module}.{name}"
+        for module, source in sources.items()
+        for name in set(re.findall(r"^class ([A-Za-z]\w*)\s*[(:\[]", source, re.M))
+        if "._" not in module.removeprefix(package) or name in exported
+    )

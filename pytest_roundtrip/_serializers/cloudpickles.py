@@ -1,0 +1,13 @@
+"""cloudpickle."""
+
+import pickle
+
+import cloudpickle
+
+from . import pickles
+from .base import Codec
+
+
+def codec(name: str) -> Codec:
+    protocol = pickle.HIGHEST_PROTOCOL
+    return pickles.bare(name, cloudpickle.dumps, pickle.loads, cloudpickle.Pickler, protocol)

@@ -1,0 +1,66 @@
+"""Which objects are globals of an imported module."""
+
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+from .parts import Text
+
+_namespace = vars(ModuleType)["__dict__"].__get__
+
+
+class GlobalName(Text):
+    """Stands for a module's global. Another process may know it under fewer names."""
+
+    names: frozenset[str]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is GlobalName and not self.names.isdisjoint(other.names)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return 0
+
+
+def namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Without `__main__`, whose globals are a script's variables."""
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType) and name not in ("__main__", "__mp_main__"):
+            yield name, _namespace(module)
+
+
+class ModuleGlobals:
+    """Reads every module, so it does that only when asked, and once."""
+
+    def __init__(self) -> None:
+        self._names: dict[int, GlobalName | None] = {}
+
+    @cached_property
+    def _values(self) -> dict[int, Any]:
+        values = [value for _, namespace in namespaces() for value in list(namespace.values())]
+        return dict(zip(map(id, values), values, strict=True))
+
+    def holds(self, obj: object) -> bool:
+        return id(obj) in self._values
+
+    def values(self) -> list[Any]:
+        return list(self._values.values())
+
+    def name_of(self, obj: object) -> GlobalName | None:
+        if not self.holds(obj):
+            return None
+        if id(obj) not in self._names:
+            names = [
+                f"{module}.{name}"
+                for module, namespace in namespaces()
+                for name, value in list(namespace.items())
+                if value is obj
+            ]
+            shown = GlobalName(min(names, key=lambda n: (n.count("."), n), default=""))
+            shown.names = frozenset(names)
+            self._names[id(obj)] = shown if names else None
+        return self._names[id(obj)]

@@ -1,0 +1,1 @@
+"""Stored pickles: record them once, and check them against every later release."""

@@ -1,0 +1,136 @@
+"""Which imports can be made ahead of a load without changing what the load sees."""
+
+import io
+import os
+import pickle
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from types import FunctionType, ModuleType
+from typing import Any, Final, NamedTuple
+
+from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
+from .._snapshot.classes import imported, mro, namespace
+from .._text import module_of
+from .surroundings import Surroundings
+
+# Their code makes objects from its arguments, and looks nothing up in a registry.
+_PLAIN_PACKAGES: Final = frozenset(
+    {*sys.stdlib_module_names, *ARRAY_LIBRARIES, "__builtin__", "copy_reg", "joblib"}
+    | {"dill", "cloudpickle", "pytest_roundtrip"}
+)
+_ALREADY_THERE: Final = (_PLAIN_PACKAGES - {*ARRAY_LIBRARIES, "joblib"}) | {"__main__"}
+_LOAD_HOOKS: Final = frozenset(
+    {"__setstate__", "__new__", "__reduce__", "__reduce_ex__", "__hash__"}
+)
+_BY_VALUE: Final = frozenset({"_create_function", "_make_function"})
+
+
+class Imports(NamedTuple):
+    """Modules that one warm process has imported, with all that could make them stale."""
+
+    modules: tuple[str, ...]
+    fingerprint: int = 0
+
+
+class _OwnCodeRuns(Exception):
+    pass
+
+
+class _Anything:
+    """Stands for every global, and for whatever is made from one."""
+
+    def __new__(cls, *_: object, **__: object) -> Any:
+        return object.__new__(cls)
+
+    def _accept(self, *_: object, **__: object) -> None:
+        pass
+
+    __init__ = __setstate__ = __setitem__ = append = extend = add = _accept
+
+    def __call__(self, *_: object) -> Any:
+        return _Anything()
+
+
+class _Reader(pickle.Unpickler):
+    """Lists a pickle's modules, up to the first whose code could notice a later one's import."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data), buffers=iter(bytes, None))
+        self.modules: list[str] = []
+
+    def persistent_load(self, pid: Any) -> Any:
+        return _Anything()
+
+    def find_class(self, module: str, name: str) -> Any:
+        self.modules.append(module)
+        if name in _BY_VALUE or (not _is_plain(module) and _runs_code(imported(module, name))):
+            raise _OwnCodeRuns
+        return _Anything
+
+
+def _is_plain(module: str) -> bool:
+    return module.partition(".")[0] in _PLAIN_PACKAGES
+
+
+def _runs_code(target: object) -> bool:
+    if not isinstance(target, type):
+        return True
+    own = (base for base in mro(target) if not _is_plain(module_of(base)))
+    return any(not _LOAD_HOOKS.isdisjoint(namespace(base)) for base in own)
+
+
+def of_pickle(data: bytes) -> tuple[list[str], bool]:
+    """The modules that are safe to import ahead, and whether the load runs no code of its own."""
+    reader = _Reader(data)
+    try:
+        reader.load()
+    except Exception:  # from here on, the real load makes its own imports
+        return reader.modules, False
+    return reader.modules, True
+
+
+def module_of_function(function: object) -> list[str]:
+    """The module that unpickling it imports. One that goes by value needs none."""
+    if isinstance(function, FunctionType | type):
+        is_named = imported(function.__module__, function.__qualname__) is function
+        return [function.__module__] if is_named else []
+    return []
+
+
+def plan(modules: Iterable[str], packages: set[str], where: Surroundings) -> list[Imports]:
+    """A chain of warm processes, each a fork of the one before. Later checks share its start."""
+    names = [
+        name
+        for name in dict.fromkeys(modules)
+        if name in sys.modules and name.partition(".")[0] not in _ALREADY_THERE
+    ]
+    for name in names:
+        packages = packages | _packages_used_by(sys.modules[name])
+    chain = [Imports(tuple(library for library in SLOW_IMPORTS if library in packages))]
+    first = next((i + 1 for i, name in enumerate(names) if not _is_plain(name)), len(names))
+    for group in filter(None, (names[:first], names[first:])):
+        is_plain = all(map(_is_plain, group))
+        chain.append(Imports(tuple(group), 0 if is_plain else _fingerprint(group, where)))
+    return chain
+
+
+def _packages_used_by(module: ModuleType) -> set[str]:
+    """Those that its globals come from, which importing it would import."""
+    names = [module.__name__]
+    for value in list(vars(module).values()):
+        if type(value) is ModuleType:
+            names.append(value.__name__)
+        elif issubclass(type(value), type):
+            names += map(module_of, mro(value))
+    return {name.partition(".")[0] for name in names}
+
+
+def _fingerprint(names: list[str], where: Surroundings) -> int:
+    files = []
+    for name in names:
+        with suppress(OSError, TypeError):
+            status = os.stat(vars(sys.modules[name]).get("__file__"))  # type: ignore[arg-type]
+            files.append((status.st_ino, status.st_mtime_ns, status.st_size))
+    environment = {k: v for k, v in where.environment.items() if k != "PYTEST_CURRENT_TEST"}
+    return hash((*files, *where.path, where.directory, frozenset(environment.items())))
