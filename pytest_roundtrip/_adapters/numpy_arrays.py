@@ -1,5 +1,6 @@
 """numpy arrays, masked arrays, scalars and dtypes."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,24 @@ def _unequal(before: Any, after: Any, tolerance: Tolerance) -> Any:
     return np.asarray(before != after)
 
 
+@lru_cache(256)
+def _spelling(dtype: Any, _: object) -> Text:
+    return Text(dtype)
+
+
+def _name(dtype: Any) -> Text:
+    """Printing a dtype takes longer than all the rest of a small array."""
+    # Some equal dtypes print differently, and some can't be hashed.
+    is_plain = dtype.kind in "biufcV"
+    return _spelling(dtype, (dtype.char, dtype.isalignedstruct)) if is_plain else Text(dtype)
+
+
 def _memory(array: Any) -> int | None:
     if not array.size or not array.flags.writeable:
         return None
     while isinstance(array.base, np.ndarray):
         array = array.base
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 def _values(array: Any, memory: int | None) -> Elements:
@@ -87,7 +100,7 @@ def _values(array: Any, memory: int | None) -> Elements:
 def _array(obj: Any) -> Parts:
     array = np.ndarray.view(obj, type=np.ndarray)  # runs none of a subclass's code
     parts: Parts = {
-        _DTYPE: Text(array.dtype),
+        _DTYPE: _name(array.dtype),
         _SHAPE: Numbers(array.shape),
         _STRIDES: Numbers(
             s for s, n in zip(array.strides, array.shape, strict=True) if n > 1 and array.size
@@ -124,7 +137,7 @@ def _masked(array: Any) -> Parts:
 def _scalar(scalar: Any) -> Parts:
     array = np.asarray(scalar)
     values = array.tolist() if array.dtype.hasobject else _values(array, None)
-    return {_DTYPE: Text(array.dtype), fact("value"): values} | attributes(scalar)
+    return {_DTYPE: _name(array.dtype), fact("value"): values} | attributes(scalar)
 
 
 def _dtype(dtype: Any) -> Parts:

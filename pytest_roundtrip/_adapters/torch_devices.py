@@ -1,8 +1,10 @@
 """One contract for every accelerator: its random state, its memory, and what a fork does to it."""
 
+import copyreg
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, Final
 
 import torch
@@ -119,7 +121,8 @@ def stage(record: Recording) -> list[tuple[Any, Any]]:
             if storage._cdata not in storages:
                 host = torch.UntypedStorage(storage.nbytes(), device="cpu")
                 storages[storage._cdata] = host.copy_(storage)
-            view = storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride()
+            shape = torch.Tensor.size(tensor)  # an uninitialized parameter's own `shape` raises
+            view = storages[storage._cdata], tensor.storage_offset(), shape, tensor.stride()
             staged.append((tensor, torch.empty(0, dtype=tensor.dtype, device="cpu").set_(*view)))
     return staged
 
@@ -153,11 +156,15 @@ def move_to_host(staged: list[tuple[Any, Any]]) -> None:
     """In a child: put the twins' values in place, and let the host stand in for the device."""
     with torch._C.DisableTorchFunction(), torch.no_grad():
         for tensor, twin in staged:
-            _kept.append(torch.Tensor.detach(tensor))  # freeing it could call the driver
-            torch._C.TensorBase.data.__set__(tensor, twin)
+            # One that stays on the device is noticed if a serializer touches it.
+            with suppress(RuntimeError):
+                _kept.append(torch.Tensor.detach(tensor))  # freeing it could call the driver
+                torch._C.TensorBase.data.__set__(tensor, twin)
     for module in lost_to_fork():
         module.synchronize = module.empty_cache = module.set_device = lambda *_, **__: None
         module.current_device = int
+    # A device's generator can't be read here, and its state makes no hook crash.
+    copyreg.pickle(torch.Generator, lambda generator: (torch.Generator, ()))
     _OnHost().__enter__()
 
 

@@ -8,6 +8,9 @@ import torch
 
 from . import torch_devices
 
+with suppress(ImportError):  # every load of a tensor would import it, in each child anew
+    import torch.utils.serialization
+
 
 def _autocast(device: str) -> dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]:
     return {

@@ -111,7 +111,7 @@ def _add_strided(parts: Parts, tensor: Any, shape: Numbers, device: str) -> None
         parts[fact("lazy conjugation", "layout")] = Text("pending")
     if device == "cpu" and storage.is_shared():
         parts[_MEMORY] = Text("shared")
-    elif device == "cpu" and torch.cuda._initialized and tensor.is_pinned():
+    elif device == "cpu" and torch.cuda.is_initialized() and tensor.is_pinned():
         parts[_MEMORY] = Text("pinned")
     if tensor.is_quantized:
         scheme = tensor.qscheme()
@@ -186,6 +186,8 @@ def _for_class(cls: type) -> Adapter:
 
 def _storage(storage: Any) -> Parts:
     untyped = getattr(storage, "_untyped_storage", storage)
+    if untyped.device.type not in ("cpu", "meta") and lost_to_fork():
+        return {_DEVICE: Text(untyped.device)}
     as_bytes = torch.empty(0, dtype=torch.uint8, device=untyped.device).set_(untyped)
     return {_DTYPE: Text(getattr(storage, "dtype", torch.uint8)), fact("bytes"): as_bytes}
 

@@ -43,7 +43,7 @@ def held_by_modules(module_globals: ModuleGlobals, classes: Iterable[type]) -> s
     wrapped = gc.get_referents(*(cell for each in functions for cell in each.__closure__ or ()))
     caches = [value for value in (*values, *members, *wrapped) if type(value) is _MEMOIZED]
     results = [part for cache in caches for part in gc.get_referents(cache)]
-    return {*map(id, values), *_held(results), *_held(members)}
+    return {*map(id, values), *_held(results)}
 
 
 def _held(level: list[Any]) -> set[int]:

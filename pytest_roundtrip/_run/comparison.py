@@ -111,7 +111,7 @@ def _is_common(original: Original, codec: Codec, copy: Recording) -> Callable[[i
 
     def is_common(node: int) -> bool:
         part = record.objects[node]
-        if node and id(part) in original.held_by_classes:
+        if node and id(part) in (original.held_by_classes or ()):
             return True
         is_shared = id(part) in copy.nodes_by_id
         if node and (is_shared or node in record.elements) and id(part) in held_by_modules():

@@ -42,6 +42,10 @@ class _Damaged(NamedTuple):
     """One of the serializers so far changed the original."""
 
 
+class _Shared(NamedTuple):
+    """A copy shares a part with the original. That may be right, if a class held it before."""
+
+
 class _NeedsDevice(NamedTuple):
     """Something asked for an accelerator, which the fork has lost."""
 
@@ -115,7 +119,10 @@ class _Executor:
         count = 1 if self.looks_each_time else max(min(self.at_once, len(waiting)), 1)
         # Each child takes the next serializer's number from this pipe.
         queue, writer = os.pipe()
-        os.write(writer, bytes(range(len(waiting))))
+        order = list(range(len(waiting)))
+        if count > 1:  # dill is by far the slowest, so it must not start last
+            order.sort(key=lambda number: not waiting[number].name.startswith("dill"))
+        os.write(writer, bytes(order))
         os.close(writer)
         with ExitStack() as stack:
             stack.callback(os.close, queue)
@@ -137,7 +144,7 @@ class _Executor:
             return
         if ended is None:
             return
-        if self.devices and self.devices.is_fork_error(ended.output):
+        if self._is_device_error(ended.output):
             self._needs_device(progress.step)
         else:
             self._died(progress, ended)
@@ -156,6 +163,8 @@ class _Executor:
                 self.results[message.serializer] = message
             case Printed():
                 self.prints, self.printed = False, None if self.on_host else message
+            case _Shared():
+                self.original = self.original.knowing_common_parts()
             case _Damaged():
                 self.looks_each_time = True
             case _NeedsDevice():
@@ -167,8 +176,14 @@ class _Executor:
             case Idle() if not self.locks.searched:
                 self.locks.search()
                 raise _Interrupted
+            case Raised() if self.on_host or self._is_device_error(message.traceback):
+                self._needs_device(progress.step)
+                raise _Interrupted
             case Raised():
                 message.raise_here()
+
+    def _is_device_error(self, text: str) -> bool:
+        return bool(self.devices and self.devices.is_fork_error(text))
 
     def _needs_device(self, step: Step) -> None:
         if self.on_host:
@@ -250,6 +265,9 @@ class _Executor:
         results = []
         for codec in _taken(waiting, queue):
             result = pipeline.run_serializer(original, codec, guard)
+            if result.entangled and result.findings and original.held_by_classes is None:
+                send(_Shared())
+                return
             if self.looks_each_time or result.findings:
                 guard.step(codec.name, _READING, OWN_WORK_SECONDS)
                 result = pipeline.with_damage(result, original, original.recorded_again().record)

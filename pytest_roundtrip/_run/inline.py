@@ -26,6 +26,8 @@ def run_inline(
     original: Original, codecs: list[Codec], keeps_last: bool = False, predicts: bool = False
 ) -> list[SerializerResult]:
     """`predicts` turns the crashes that can be foreseen into findings."""
+    if not (original.record.inert and all(codec.plain for codec in codecs)):
+        original = original.knowing_common_parts()
     results, latest = [], original
     for codec in codecs:
         is_inert = original.record.inert and codec.plain

@@ -1,7 +1,7 @@
 """The object under test, with its recording: what each copy is held to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -37,14 +37,16 @@ class Original:
     conditions: Conditions | None = None
     # The first recording, once `use` has run on the object.
     before_use: Recording | None = None
-    # Ids of what classes and their modules held before the first dump.
-    held_by_classes: set[int] = field(default_factory=set)
+    # Ids of what classes and their modules held before the first dump, once that is needed.
+    held_by_classes: set[int] | None = None
 
     @classmethod
-    def of(cls, obj: object, options: Options, recorder: Recorder, **more: Any) -> "Original":
-        record = recorder.record(obj, cautious=options.crash_guard != "never")
-        held = set() if record.inert else common_parts.held_by_classes(record.classes)
-        return cls(obj, record, options, recorder, held_by_classes=held, **more)
+    def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
+        return cls(obj, recorder.record(obj, options.crash_guard != "never"), options, recorder)
+
+    def knowing_common_parts(self) -> "Original":
+        """This is slow, and only a copy that shares something needs it."""
+        return replace(self, held_by_classes=common_parts.held_by_classes(self.record.classes))
 
     def recorded_again(self) -> "Original":
         """With the native parts too, so only where a crash is safe or has been ruled out."""

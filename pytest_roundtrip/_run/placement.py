@@ -15,7 +15,10 @@ from .printing import Printed
 from .result import SerializerResult
 
 _SAFE_DEPTH: Final = 5000
-_BYTES_PER_CELL: Final = 200  # a cell takes about as long to dump and load as this many bytes
+# Each takes about as long to check as this many bytes of values.
+_BYTES_PER_CELL: Final = 200
+_BYTES_PER_ARRAY: Final = 16_000
+_WORTH_A_SECOND_CHILD: Final = 1 << 19
 _WORTH_A_FORK: Final = 1 << 22
 _PEAK_FACTOR: Final = 16  # at protocol 0, of one child's memory over the object's
 _MOST_AT_ONCE: Final = 4
@@ -44,7 +47,10 @@ def run_all(
     prints_first: bool = False,
     keeps_last: bool = False,
 ) -> Placed:
-    is_guarded, at_once = needs_guard(original, codecs), _side_by_side(original, codecs)
+    is_guarded = needs_guard(original, codecs)
+    at_once = _side_by_side(
+        original, codecs, _WORTH_A_SECOND_CHILD if is_guarded else _WORTH_A_FORK
+    )
     if not is_guarded and at_once == 1:
         return Placed(inline.run_inline(original, codecs, keeps_last), set(), None)
     forked = Forked({}, set(), None)
@@ -72,12 +78,12 @@ def run_all(
     )
 
 
-def _side_by_side(original: Original, codecs: list[Codec]) -> int:
+def _side_by_side(original: Original, codecs: list[Codec], least_size: int) -> int:
     """How many children the object is large enough to pay for, within the free memory."""
     record, options = original.record, original.options
     size = _BYTES_PER_CELL * len(record.cells)
-    size += sum(values.size for values in record.elements.values())
-    if size < _WORTH_A_FORK or len(codecs) < 2 or options.crash_guard == "never":
+    size += sum(values.size + _BYTES_PER_ARRAY for values in record.elements.values())
+    if size < least_size or len(codecs) < 2 or options.crash_guard == "never":
         return 1
     # The copies that are used, and those on a device, have to be made here anyway.
     is_repeated = (options.use and record.inert) or record.is_on_a_device

@@ -7,6 +7,7 @@ from itertools import islice
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, Final
 
+from .._attempt import attempt
 from .._text import type_name
 from .classes import is_stdlib, namespace
 from .parts import OPAQUE, Label, Parts, Text, fact
@@ -65,7 +66,7 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
         if not state:
             return {_label(n): _field(obj, member) for n, member in fields.items()} or nothing
         # A setting that the pickle forgets shows only here.
-        values = ((name, _field(obj, member)) for name, member in public.items())
+        values = ((name, attempt(member.__get__, obj)[0]) for name, member in public.items())
         return state | {Label(n): v for n, v in values if id(type(v)) in _SIMPLE and n not in state}
 
     return read

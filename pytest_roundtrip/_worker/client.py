@@ -5,27 +5,24 @@ import os
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing import connection as connections
-from multiprocessing import reduction
 from typing import Any, Final
 
 from .._errors import WorkerError
 from .._guard.child import can_fork, read_tail
 from .._guard.messages import ChildExit, Send, is_ready, listen, post
 from .._guard.raised import Raised
-from .server import Branch, Request
+from .server import Branch, Request, send_request
 from .surroundings import Surroundings
 from .warm_imports import Imports
 
 IMPORT_SECONDS: Final = 300  # importing libraries is not the serializer's time
 _GRACE_SECONDS: Final = 3
-_MOST_AT_ONCE: Final = 200  # descriptors in one message
 _PROGRAM: Final = (
     "import sys; _, folder, forks, *sys.path[:] = sys.argv; del sys.argv[1:];"
     "from pytest_roundtrip._worker.server import serve; serve(folder, forks == 'True')"
@@ -70,14 +67,12 @@ class _Worker:
 
     def connect(self, address: str, seconds: float) -> connections.Connection:
         """A process that is still importing answers only when it is done."""
-        if os.name != "posix":
-            return connections.Client(address, authkey=self.key)
         with ExitStack() as stack:
-            connection = stack.enter_context(connections.Client(address))
+            key = None if os.name == "posix" else self.key
+            connection = stack.enter_context(connections.Client(address, authkey=key))
             if not is_ready(connection, seconds):
                 raise TimeoutError
-            connections.answer_challenge(connection, self.key)
-            connections.deliver_challenge(connection, self.key)
+            connection.recv_bytes()
             stack.pop_all()
         return connection
 
@@ -128,10 +123,10 @@ def run(
 
     try:
         with worker.warmest(chain, where) as connection:
-            post(connection, Request(job, where, timeout, len(descriptors)))
-            for at in range(0, len(descriptors), _MOST_AT_ONCE):
-                with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as sock:
-                    reduction.sendfds(sock, list(descriptors[at : at + _MOST_AT_ONCE]))
+            request = Request(
+                pickle.dumps(job, pickle.HIGHEST_PROTOCOL), where, timeout, len(descriptors)
+            )
+            send_request(connection, request, descriptors)
             # A worker that forks keeps the time itself, and only its own hang is left to catch.
             seconds = timeout + _GRACE_SECONDS * worker.forks
             ending = listen(connection, seconds, lambda: True, sort)

@@ -1,6 +1,8 @@
 """A warm interpreter. It only imports modules, and does each job in a fork of itself."""
 
 import faulthandler
+import gc
+import inspect
 import os
 import pickle
 import signal
@@ -8,22 +10,28 @@ import socket
 import sys
 import threading
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from multiprocessing import reduction, resource_tracker
-from multiprocessing.connection import Connection, Listener, wait
+from multiprocessing.connection import Connection, Listener, Pipe, wait
 from typing import Any, Final, NamedTuple, NoReturn
 
 from .. import _libraries
 from .._guard.child import Child
 from .._guard.messages import Done, Send, post
 from .._guard.raised import Raised
+from .._snapshot.classes import imported
+from .._snapshot.layouts import Layouts
 from .surroundings import Surroundings
 from .warm_imports import Imports
 
 _MOST_BRANCHES: Final = 6
+_MOST_SPARES: Final = 9  # one more than a check with the default serializers takes
+_PAUSE_SECONDS: Final = 0.05
+_UNUSED_SECONDS: Final = 10
+_MOST_AT_ONCE: Final = 200  # descriptors in one message
 # Every job needs these. They are named here, and not imported, since they use this package.
 _CHECKER: Final = ("dill", "cloudpickle", "pytest_roundtrip._run.new_process")
 
@@ -38,7 +46,7 @@ class Branch(NamedTuple):
 class Request(NamedTuple):
     """Asks for `job(descriptors, send)` to run in a process of its own."""
 
-    job: Callable[[list[int], Send], None]
+    job: bytes  # pickled, so that only its own process loads it
     surroundings: Surroundings
     timeout: float
     descriptors: int  # how many follow the request
@@ -47,7 +55,9 @@ class Request(NamedTuple):
 def serve(folder: str, forks: bool) -> None:
     faulthandler.enable(all_threads=False)
     key = bytes.fromhex(sys.stdin.readline())
-    listener = Listener(os.path.join(folder, "0") if os.name == "posix" else None, authkey=key)
+    # Only the user can enter the folder. A Windows pipe has no folder, and needs the key.
+    is_posix = os.name == "posix"
+    listener = Listener(os.path.join(folder, "0")) if is_posix else Listener(authkey=key)
     for name in _CHECKER:
         with suppress(ImportError):
             import_module(name)
@@ -56,15 +66,21 @@ def serve(folder: str, forks: bool) -> None:
     print(listener.address, flush=True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if forks:
-        _Server(listener, folder, key).run()
+        _Server(listener, folder).run()
     with listener.accept() as connection:
-        request, descriptors = _read(connection)
-        request.surroundings.enter()
+        post(connection, Done())
         try:
-            request.job(descriptors, partial(post, connection))
+            _do_job(connection, partial(post, connection))
         except BaseException as error:
             post(connection, Raised.of(error))
         post(connection, Done())
+
+
+def send_request(connection: Connection, request: Request, descriptors: Sequence[int]) -> None:
+    post(connection, request)
+    for at in range(0, len(descriptors), _MOST_AT_ONCE):
+        with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as sock:
+            reduction.sendfds(sock, list(descriptors[at : at + _MOST_AT_ONCE]))
 
 
 def _read(connection: Connection) -> tuple[Any, list[int]]:
@@ -72,24 +88,38 @@ def _read(connection: Connection) -> tuple[Any, list[int]]:
     descriptors: list[int] = []
     while len(descriptors) < getattr(request, "descriptors", 0):
         with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as sock:
-            descriptors += reduction.recvfds(sock, request.descriptors)
+            descriptors += reduction.recvfds(sock, _MOST_AT_ONCE)
     return request, descriptors
 
 
+def _do_job(connection: Connection, send: Send) -> None:
+    request, descriptors = _read(connection)
+    request.surroundings.enter()
+    pickle.loads(request.job)(descriptors, send)
+
+
 class _Server:
-    def __init__(self, listener: Listener, folder: str, key: bytes) -> None:
-        self.listener, self.folder, self.key = listener, folder, key
+    def __init__(self, listener: Listener, folder: str) -> None:
+        self.listener, self.folder = listener, folder
         # The least recently used comes first. Each has an address, a pid and a pipe that ends it.
         self.branches: dict[Imports, tuple[str, int, int]] = {}
+        # Forked ahead, so that no job waits for a fork.
+        self.spares: list[tuple[Child, Connection]] = []
+        self.exiting = ExitStack()
 
     def run(self) -> NoReturn:
+        gc.freeze()
         sock = self.listener._listener._socket  # type: ignore[attr-defined]
         # Standard input closes when whoever started this process is gone, or is done with it.
-        while 0 not in wait([sock, 0]):
+        while 0 not in (ready := wait([sock, 0], self._patience())):
+            if not ready:
+                self._while_idle()
+                continue
             with suppress(EOFError, OSError), self.listener.accept() as connection:
+                post(connection, Done())
                 request, descriptors = _read(connection)
-                request.surroundings.enter()
                 if type(request) is Branch:
+                    request.surroundings.enter()
                     post(connection, self._branch(request.imports, connection))
                 else:
                     self._do(request, descriptors, connection)
@@ -97,14 +127,50 @@ class _Server:
             self._end(imports)
         os._exit(0)
 
+    def _patience(self) -> float | None:
+        if not self.spares:
+            return None
+        return _PAUSE_SECONDS if len(self.spares) < _MOST_SPARES else _UNUSED_SECONDS
+
+    def _while_idle(self) -> None:
+        """Get ready for a whole check, or stop holding processes that nobody wants."""
+        self.exiting.close()
+        if len(self.spares) < _MOST_SPARES:
+            self.spares.append(self._fork_spare())
+            return
+        while self.spares:
+            child, requests = self.spares.pop()
+            with child:
+                requests.close()
+
+    def _fork_spare(self, client: Connection | None = None) -> tuple[Child, Connection]:
+        near, far = Pipe()
+
+        def work(send: Send) -> None:
+            near.close()
+            if client:
+                client.close()
+            _do_job(far, send)
+
+        with far:
+            return Child(work, of_test=False), near
+
     def _do(self, request: Request, descriptors: list[int], connection: Connection) -> None:
         send = partial(post, connection)
-        with Child(partial(request.job, descriptors), of_test=False) as child:
+        child, requests = self.spares.pop(0) if self.spares else self._fork_spare(connection)
+        with ExitStack() as stack:
+            stack.enter_context(child)
+            with requests:
+                send_request(requests, request, descriptors)
             for descriptor in descriptors:
                 os.close(descriptor)
+            if not self.spares:
+                self.spares.append(self._fork_spare(connection))
+            self.exiting.close()
             if ended := child.listen(request.timeout, send, watching=connection):
                 send(ended)
             send(Done())
+            self.exiting = stack.pop_all()  # the next job needn't wait for its exit either
 
     def _branch(self, imports: Imports, connection: Connection) -> str:
         if imports in self.branches and os.waitpid(self.branches[imports][1], os.WNOHANG)[0]:
@@ -118,7 +184,7 @@ class _Server:
 
     def _fork(self, imports: Imports, connection: Connection) -> tuple[str, int, int]:
         address = os.path.join(self.folder, uuid.uuid4().hex[:8])
-        listener, (reader, writer) = Listener(address, authkey=self.key), os.pipe()
+        listener, (reader, writer) = Listener(address), os.pipe()
         if pid := os.fork():
             listener._listener._unlink.cancel()  # type: ignore[attr-defined]
             listener._listener._socket.close()  # type: ignore[attr-defined]
@@ -131,7 +197,7 @@ class _Server:
             connection.close()
             self.listener._listener._socket.close()  # type: ignore[attr-defined]
             _import(imports.modules)
-            _Server(listener, self.folder, self.key).run()
+            _Server(listener, self.folder).run()
         finally:
             os._exit(1)
 
@@ -151,6 +217,10 @@ def _import(modules: tuple[str, ...]) -> None:
     for library in _libraries.SLOW_IMPORTS:
         _libraries.adapter_modules(library)
     list(_libraries.runtimes())
+    # Or each job would study these classes again.
+    common = (imported(*name.rsplit(".", 1)) for name in _libraries.INERT)
+    for cls in filter(inspect.isclass, common):
+        Layouts().of(cls)
     if threading.active_count() > 1:
         raise RuntimeError("an import started a thread")
     if devices := _libraries.devices():

@@ -13,6 +13,8 @@ class Case(NamedTuple):
     use: Callable[[Any], object] | None = None
     # A dotted name under `torch` that only some releases have.
     needs: str = ""
+    # Given the device's type, says why the object can't be had there or on this build.
+    why_not: Callable[[str], str | None] = lambda _: None
 
 
 Cases = dict[str, Case]
@@ -32,3 +34,17 @@ def on(*shapes: tuple[int, ...]) -> Callable[[Any], object]:
 
 def here() -> Any:
     return torch.empty(0).device
+
+
+def has_accelerator() -> bool:
+    return bool(torch.cuda.is_available() or torch.backends.mps.is_available())
+
+
+def only_with_mkldnn(device: str) -> str | None:
+    is_there = device == "cpu" and torch.backends.mkldnn.is_available()
+    return None if is_there else "it needs the CPU, and a build with mkldnn"
+
+
+def only_with_quantized_engine(device: str) -> str | None:
+    is_there = device == "cpu" and torch.backends.quantized.engine != "none"
+    return None if is_there else "it needs the CPU, and a build with a quantized engine"

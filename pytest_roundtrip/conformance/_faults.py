@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
 from .._report.findings import Kind
+from ._case import has_accelerator
 
 # Where each fault is known to happen. Elsewhere, one that is gone doesn't fail the run.
 REFERENCE_TORCH: Final = "2.13.0"
@@ -25,8 +26,11 @@ class Fault(NamedTuple):
     # It depends on the release of another library too, so it may be gone anywhere.
     uncertain: bool = False
     devices: str = ".*"  # a regular expression
+    needs_accelerator: bool = False  # whichever device the object is on
 
     def affects(self, case: str, device: str) -> bool:
+        if self.needs_accelerator and not has_accelerator():
+            return False
         named = any(fnmatchcase(case, pattern) for pattern in self.cases.split())
         return named and bool(re.fullmatch(self.devices, device))
 
@@ -95,13 +99,20 @@ FAULTS: Final = (
     ),
     Fault("an fx Graph's nodes can't be pickled at old protocols", "dump", _OLD, "module.fx_graph"),
     Fault("a ScriptModule refuses with RuntimeError", "dump", _SAVERS, _SCRIPT_MODULES),
+    Fault(
+        "a deep copy of a ScriptModule sends its gradients to the original",
+        "entangled",
+        "deepcopy",
+        _SCRIPT_MODULES,
+    ),
     Fault("a ScriptFunction refuses with PickleError", "dump", _ALL, "module.script_function"),
     Fault("a TorchScript graph refuses with TypeError", "dump", _ALL, "module.script_graph"),
     Fault(
         "a pybind11 object aborts the interpreter at old protocols",
         "crash",
         _OLD,
-        f"{_SCRIPT_MODULES} module.script_graph module.quantized_dynamic module.quantized_linear",
+        f"{_SCRIPT_MODULES} module.script_graph module.quantized_dynamic module.quantized_linear "
+        "tensor.dtensor",
     ),
     Fault(
         "an uninitialized parameter or buffer moves to the CPU",
@@ -119,6 +130,13 @@ FAULTS: Final = (
     ),
     Fault(
         "a meta storage can't be saved", "dump", _SAVERS, "tensor.untyped_storage", devices="meta"
+    ),
+    Fault(
+        "Adafactor's copy can't step where there is an accelerator",
+        "use",
+        _ALL,
+        "optim.Adafactor",
+        needs_accelerator=True,
     ),
     Fault("LBFGS loses _params and can't step", None, _ALL, "optim.LBFGS"),
     Fault(

@@ -7,7 +7,7 @@ from typing import Any, Final
 import torch
 from torch import nn
 
-from ._case import Case, Cases, on
+from ._case import Case, Cases, has_accelerator, here, on
 
 Use = Callable[[Any], object]
 Layers = Iterator[tuple[str, tuple[Any, ...], Use | None]]  # names, arguments, use
@@ -122,6 +122,15 @@ def _weights() -> Any:
 
 _TABLE: Final = [*(row for n in (1, 2, 3) for row in _by_dimension(n)), *_losses(), *_others()]
 
+
+def _where_it_would_move(device: str) -> str | None:
+    return (
+        "it moves its module to the accelerator"
+        if device in ("cpu", "meta") and has_accelerator()
+        else None
+    )
+
+
 CASES: Final[Cases] = {
     **{
         name: Case(partial(_layer, name, arguments), use, f"nn.{name}")
@@ -129,7 +138,9 @@ CASES: Final[Cases] = {
         for name in names.split()
     },
     "Sequential": Case(lambda: nn.Sequential(_linear(), nn.ReLU()), on(_ROW)),
-    "DataParallel": Case(lambda: nn.DataParallel(_linear()), on(_ROW)),
+    "DataParallel": Case(
+        lambda: nn.DataParallel(_linear(), [here()]), on(_ROW), why_not=_where_it_would_move
+    ),
     "ModuleList": Case(lambda: nn.ModuleList([_linear()]), lambda layers: on(_ROW)(layers[0])),
     "ModuleDict": Case(
         lambda: nn.ModuleDict({"a": _linear()}), lambda layers: on(_ROW)(layers["a"])

@@ -8,7 +8,7 @@ import torch
 from torch import fx, nn
 from torch.nn.utils import parametrizations, prune
 
-from ._case import Case, Cases, on
+from ._case import Case, Cases, on, only_with_quantized_engine
 
 _CALL: Final = on((3, 4))
 
@@ -63,7 +63,6 @@ _CALLABLE: Final[dict[str, Callable[[], Any]]] = {
     "weight_norm": lambda: nn.utils.weight_norm(nn.Linear(4, 4)),
     "spectral_norm": lambda: nn.utils.spectral_norm(nn.Linear(4, 4)),
     "parametrized": lambda: parametrizations.weight_norm(nn.Linear(4, 4)),
-    "quantized_dynamic": lambda: torch.ao.quantization.quantize_dynamic(_model()),
     "fake_quantize": lambda: torch.ao.quantization.FakeQuantize(),
     "observer": lambda: torch.ao.quantization.MinMaxObserver(),
     "compiled": _compiled,
@@ -85,10 +84,14 @@ CASES: Final[Cases] = {
     **{name: Case(build, _CALL) for name, build in _CALLABLE.items()},
     # Calling it would need a C++ compiler.
     "compiled_inductor": Case(partial(_compiled, "inductor")),
-    "quantized_linear": Case(lambda: torch.ao.nn.quantized.Linear(4, 2), _quantized_call(3, 4)),
-    "quantized_conv": Case(
-        lambda: torch.ao.nn.quantized.Conv2d(2, 2, 1), _quantized_call(1, 2, 3, 3)
-    ),
+    **{
+        f"quantized_{name}": Case(build, use, why_not=only_with_quantized_engine)
+        for name, build, use in (
+            ("dynamic", lambda: torch.ao.quantization.quantize_dynamic(_model()), _CALL),
+            ("linear", lambda: torch.ao.nn.quantized.Linear(4, 2), _quantized_call(3, 4)),
+            ("conv", lambda: torch.ao.nn.quantized.Conv2d(2, 2, 1), _quantized_call(1, 2, 3, 3)),
+        )
+    },
     "state_dict": Case(
         lambda: _model().state_dict(), lambda state: _model().load_state_dict(state)
     ),

@@ -7,7 +7,7 @@ from typing import Any, Final
 import torch
 from torch import nn
 
-from ._case import Case, Cases, here
+from ._case import Case, Cases, here, only_with_mkldnn
 
 _COMPUTABLE: Final = (
     *("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16"),
@@ -101,6 +101,18 @@ def _sharing_a_ragged_dimension() -> list[Any]:
     return [first, first * 2]
 
 
+def _distributed() -> Any:
+    from torch.distributed.tensor import DeviceMesh, DTensor, Replicate
+
+    # With no process group, which would outlive the test.
+    mesh = DeviceMesh(here().type, torch.tensor([0], device="cpu"), _init_backend=False, _rank=0)
+    return DTensor.from_local(_matrix(), mesh, [Replicate()])
+
+
+def _only_with_distributed(_: str) -> str | None:
+    return None if torch.distributed.is_available() else "it needs torch.distributed"
+
+
 _STRIDED: Final[dict[str, Callable[[], Any]]] = {
     "scalar": lambda: torch.tensor(1.5),
     "empty": lambda: torch.empty(0, 3),
@@ -157,7 +169,10 @@ CASES: Final[Cases] = {
     "meta": Case(
         lambda: [_matrix(), torch.empty(2, 3, device="meta")], lambda pair: _double(pair[1])
     ),
-    "mkldnn": Case(lambda: _matrix().to_mkldnn(), torch.Tensor.to_dense),
+    "mkldnn": Case(lambda: _matrix().to_mkldnn(), torch.Tensor.to_dense, why_not=only_with_mkldnn),
+    "dtensor": Case(
+        _distributed, lambda tensor: _double(tensor).to_local(), why_not=_only_with_distributed
+    ),
     "uninitialized_parameter": Case(nn.UninitializedParameter, lambda p: p.materialize((0,))),
     "uninitialized_buffer": Case(nn.UninitializedBuffer, lambda buffer: buffer.materialize((0,))),
     "untyped_storage": Case(lambda: _matrix().untyped_storage(), lambda storage: storage.nbytes()),

@@ -23,6 +23,8 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
     case = CASES[name]
     if lookup(case.needs) is None:
         pytest.skip(f"this torch has no {case.needs}")
+    if why := case.why_not(roundtrip_device.partition(":")[0]):
+        pytest.skip(why)
     is_reference = (
         torch.__version__.split("+")[0] == _faults.REFERENCE_TORCH and roundtrip_device == "cpu"
     )

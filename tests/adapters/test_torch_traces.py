@@ -53,9 +53,8 @@ class Jit:
 
 def test_torchscript_is_compared_by_code_and_state():
     module = torch.jit.script(nn.Sequential(nn.Linear(2, 2), nn.ReLU()))
-    assert check(
-        module, [serializer(Jit.dumps, Jit.loads), "deepcopy"], use=lambda m: m(torch.ones(2))
-    ).ok
+    assert check(module, "torch_jit", use=lambda m: m(torch.ones(2))).ok
+    assert "sends its gradient to the original's" in check(module, "deepcopy").findings[0].message
     weights = planted(module, in_place(lambda m: next(m.parameters()).data.add_(1)), through=Jit)
     assert only(weights).path == "obj[0].weight"
     other = planted(
