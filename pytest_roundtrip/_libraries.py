@@ -15,6 +15,7 @@ _ADAPTERS: Final = {
     "scipy": ("scipy_objects",),
     "tensordict": ("tensordicts",),
     "thunder": ("thunder_traces",),
+    "torchmetrics": ("torchmetrics_metrics",),
     "torch": (
         "torch_tensors",
         "torch_jagged",

@@ -2,6 +2,16 @@ import os
 
 import pytest
 
+from pytest_roundtrip._serializers import registry as serializers
+from pytest_roundtrip._snapshot import registry as adapters
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_registered():
+    yield
+    serializers._registered.clear()
+    adapters._registered.clear()
+
 
 @pytest.fixture(autouse=True)
 def no_job_summary(monkeypatch):

@@ -1,6 +1,7 @@
 """fx graphs, `GraphModule`s and exported programs: by their nodes and generated code."""
 
 import ast
+import operator
 from typing import Any, Final
 
 import torch
@@ -9,6 +10,7 @@ from .._snapshot.classes import attributes
 from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Record, Text, fact
 from .._text import type_name
 from .torch_modules import LABELS, module_parts
+from .torch_tensors import tensor_parts
 
 _SPECS: Final = ("_in_spec", "_out_spec")
 # These follow from the graph, or say how it was traced.
@@ -47,11 +49,12 @@ def _operands(arguments: Any, positions: dict[Any, int]) -> Any:
     return arguments
 
 
-def _in_graph(node: Any, positions: dict[Any, int]) -> Record:
+def _in_graph(node: Any, positions: dict[Any, int], as_lists: bool = False) -> Record:
+    args = tuple(list(a) if as_lists and isinstance(a, tuple) else a for a in node.args)
     parts: Parts = {
         Label("op"): node.op,
         Label("target"): node.target,
-        Label("args"): _operands(node.args, positions),
+        Label("args"): _operands(args, positions),
         Label("kwargs"): _operands(node.kwargs, positions),
         Label("name", "metadata"): node.name,
         Label("type", "metadata"): None if node.type is None else Text(node.type),
@@ -99,7 +102,29 @@ def _graph_module(module: Any) -> Parts:
 
 def _exported(program: Any) -> Parts:
     """Each of its attributes is read through a property of the same name."""
-    return {Label(name.removeprefix("_")): part for name, part in attributes(program).items()}
+    state = attributes(program)
+    state["_graph_module"] = _exported_module(state["_graph_module"])
+    # Its format ties weights by their memory, which is compared, and not as one object.
+    weights = sorted(state["_state_dict"].items())
+    state["_state_dict"] = {name: _by_memory(tensor) for name, tensor in weights}
+    return {Label(name.removeprefix("_")): part for name, part in state.items()}
+
+
+def _by_memory(tensor: Any) -> object:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return tensor
+    return Record(type_name(type(tensor)), tensor_parts(tensor))
+
+
+def _exported_module(module: Any) -> Record:
+    """The format unpacks every result, used or not, and has one type of sequence."""
+    nodes = (n for n in module.graph.nodes if n.users or n.target is not operator.getitem)
+    positions = {node: position for position, node in enumerate(nodes)}
+    graph = {Label("nodes"): [_in_graph(node, positions, as_lists=True) for node in positions]}
+    parts = _graph_module(module)
+    parts[Label("code", "metadata")] = parts.pop(Label("code"))
+    parts[Label("graph")] = Record("torch.fx.graph.Graph", _graph(module.graph) | graph)
+    return Record("torch.fx.graph_module.GraphModule", parts)
 
 
 def _for_class(cls: type) -> Adapter:

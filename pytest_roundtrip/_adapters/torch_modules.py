@@ -2,8 +2,9 @@
 
 from typing import Any, Final
 
-from .._snapshot.classes import attributes
+from .._snapshot.classes import attributes, mro
 from .._snapshot.parts import Adapter, Label, Parts, Style, Text, fact
+from .._text import type_name
 
 LABELS: Final = {
     name: Label(name, style=Style.MEMBERS) for name in ("_parameters", "_buffers", "_modules")
@@ -25,6 +26,11 @@ _HOOK_FLAGS: Final = (
     ("_forward_hooks_with_kwargs", "_forward_hooks"),
     ("_forward_hooks_always_called", "_forward_hooks"),
 )
+_RECOMPUTING: Final = (
+    "torch.nn.utils.spectral_norm.SpectralNorm",
+    "torch.nn.utils.weight_norm.WeightNorm",
+    "torch.nn.utils.prune.BasePruningMethod",
+)
 _PERSISTENCE: Final = Label("persistence", style=Style.ASPECTS)
 _PERSISTENT, _TRANSIENT = Text("a persistent buffer"), Text("a non-persistent buffer")
 _REGISTRIES, _COMPLETE = fact("hook registries"), Text("complete")
@@ -40,6 +46,8 @@ def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
     for name, label in _HOOKS:
         if hooks := parts.pop(name, None):
             parts[label] = list(hooks.values())
+            if name == "_forward_pre_hooks":
+                _mark_recomputed(parts, hooks.values())
         elif hooks is None:
             parts[_REGISTRIES] = Text(f"without {name}")
     transient = parts.pop("_non_persistent_buffers_set", ())
@@ -48,6 +56,15 @@ def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
     if parts.pop("_compiled_call_impl", None) is not None:
         parts[fact("Module.compile()", "metadata")] = Text("in effect")
     return parts
+
+
+def _mark_recomputed(parts: Parts, hooks: Any) -> None:
+    """Pruning and the older norms compute a weight anew before each call."""
+    for hook in hooks:
+        if any(type_name(base) in _RECOMPUTING for base in mro(type(hook))):
+            name = vars(hook).get("name") or vars(hook).get("_tensor_name")
+            if name in parts:
+                parts[Label(name, "cache")] = parts.pop(name)
 
 
 def _wrapped_hook(wrapper: Any) -> Parts:

@@ -48,7 +48,16 @@ def _scaler(scaler: Any) -> Parts:
     return parts
 
 
+def _one_cycle(scheduler: Any) -> Parts:
+    """torch reads the older `anneal_func` where this is absent."""
+    parts = attributes(scheduler)
+    if "_anneal_func_type" in parts and "anneal_func" not in parts:
+        parts[fact("anneal strategy")] = parts.pop("_anneal_func_type")
+    return parts
+
+
 ADAPTERS = {
+    "torch.optim.lr_scheduler.OneCycleLR": Adapter(_one_cycle, complete=True),
     "torch.optim.optimizer.Optimizer": Adapter(_optimizer),
     "torch.amp.grad_scaler.GradScaler": Adapter(_scaler, complete=True),
 }

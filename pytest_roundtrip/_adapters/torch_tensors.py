@@ -79,7 +79,7 @@ def _python_attributes(tensor: Any, without: tuple[str, ...] = ()) -> Parts:
     }
 
 
-def _tensor(tensor: Any) -> Parts:
+def tensor_parts(tensor: Any) -> Parts:
     parts = _stored(tensor)
     return parts | _python_attributes(tensor) if tensor.__dict__ else parts
 
@@ -180,7 +180,7 @@ def _is_wrapper(tensor: Any) -> bool:
 
 def _for_class(cls: type) -> Adapter:
     if cls in (torch.Tensor, torch.nn.Parameter):
-        return Adapter(_tensor, complete=True)
+        return Adapter(tensor_parts, complete=True)
     return Adapter(subclass_parts, probe=READ_SHAPE)
 
 

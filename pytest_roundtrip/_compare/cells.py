@@ -40,7 +40,9 @@ def describe(left: Side, right: Side, place: Place, tolerance: Tolerance) -> Dif
         if 0 < abs(a - b) <= abs(a) * _ROUNDING < sys.float_info.max:
             rounding = Tolerance(power_of_ten_above(abs(a - b) / abs(a)))
     message, change = _message(left, right)
-    return Difference(place, message, change if place.name else _of_item(change), rounding=rounding)
+    is_set = bool(place.name and not place.what) and after is not None and after is not ABSENT
+    change = change if place.name else _of_item(change)
+    return Difference(place, message, change, rounding=rounding, is_set=is_set)
 
 
 def _of_item(change: Change) -> Change:

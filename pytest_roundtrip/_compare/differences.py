@@ -35,6 +35,7 @@ class Difference(NamedTuple):
     rounding: Tolerance | None = None
     values: Elements | None = None  # the copy's, where they differ
     of_tensor: bool = False  # the original has a tensor there
+    is_set: bool = False  # an attribute now has another value, which isn't None
     holder: Any = NO_OBJECT  # the part of the copy that lacks an attribute
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 from .. import _libraries
 from .._compare import common_parts
 from .._compare.differ import compare
-from .._compare.differences import Differences, Rules
+from .._compare.differences import Difference, Differences, Rules
 from .._diagnose.search import Search
 from .._guard import belongings
 from .._guard.iterators import have_same_items
@@ -95,4 +95,9 @@ class Original:
         return reduce(Place.step, steps, Place())
 
     def changes_in(self, later: Recording) -> Differences:
-        return compare(self.record, later, replace(self.rules, same_object=True))
+        def judge(difference: Difference) -> Difference:
+            # A format that promises only behaviour may stamp its settings on the object.
+            is_stamp = difference.is_set and self.options.compare != "all"
+            return difference.as_equal() if is_stamp else difference
+
+        return compare(self.record, later, replace(self.rules, same_object=True, judge=judge))

@@ -7,6 +7,7 @@ the descriptors that it asks for are passed to the worker.
 import io
 import os
 from collections.abc import Callable
+from functools import partial
 from multiprocessing import context, process, reduction, spawn
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -59,11 +60,13 @@ def _while_spawning(dump: Callable[[], object]) -> list[int]:
 
 
 def _dumps(obj: object) -> Sent:
-    file, bases, stand_ins = io.BytesIO(), (reduction.ForkingPickler,), None
+    pickler: Any = reduction.ForkingPickler(file := io.BytesIO())
+    stand_ins = None
     if _libraries.is_imported("torch"):
         stand_ins = _libraries.load("torch_sharing").StandIns()
-    members = {"reducer_override": stand_ins.reduce} if stand_ins else {}
-    descriptors = _while_spawning(lambda: type("Pickler", bases, members)(file).dump(obj))
+        pickler.reducer_override = stand_ins.reduce
+    descriptors = _while_spawning(partial(pickler.dump, obj))
+    del pickler  # its memo holds what the hooks made
     if stand_ins:
         stand_ins.release_temporaries()
     # Not `get_preparation_data`, which settles this process's start method.

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from .._compare.differences import Change, Difference
 from .._errors import OptionError
@@ -68,10 +69,21 @@ def _resume(
     if not originals.isdisjoint(map(id, members(obj).values())):
         raise ValueError("fresh() returned the original, and not a new object")
     restore(data, obj)
+    _finish_lazy_modules(obj)
     for key, module in _modules(obj):  # parents first, so that a frozen part keeps its own mode
         if modes.get(key) not in (None, module.training):
             module.train(modes[key])
     return obj
+
+
+def _finish_lazy_modules(obj: object) -> None:
+    """One that a load has filled drops its hooks and takes its final class at its first call."""
+    for _, module in _modules(obj):
+        if isinstance(module, LazyModuleMixin) and not module.has_uninitialized_params():
+            for name in ("_initialize_hook", "_load_hook"):
+                if handle := vars(module).pop(name, None):
+                    handle.remove()
+            module.__class__ = module.cls_to_become or type(module)
 
 
 def _dumps(obj: object) -> bytes:

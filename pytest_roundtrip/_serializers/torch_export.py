@@ -28,5 +28,5 @@ def codec(name: str) -> Codec:
             )
         return made
 
-    made = Codec(name, _dumps, _loads, bind=bind)
+    made = Codec(name, _dumps, _loads, bind=bind, keeps_storage=True)
     return made

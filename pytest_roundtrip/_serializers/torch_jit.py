@@ -1,10 +1,12 @@
 """`torch.jit.save` and `torch.jit.load`."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from .._compare.differences import Change, Difference
 from .._errors import OptionError
 from .._text import type_name
 from .base import Codec
@@ -19,6 +21,12 @@ def _loads(data: bytes) -> Any:
     return torch.jit.load(io.BytesIO(data))
 
 
+def _as_module(difference: Difference) -> Difference:
+    """The format has only modules, so a function comes back as one."""
+    is_root = difference.change is Change.TYPE and not difference.place.steps()
+    return difference.as_note("metadata") if is_root else difference
+
+
 def codec(name: str) -> Codec:
     def bind(obj: object, _: object) -> Codec:
         if not isinstance(obj, torch.jit.ScriptModule | torch.jit.ScriptFunction):
@@ -26,7 +34,8 @@ def codec(name: str) -> Codec:
                 f"serializer {name!r} takes a ScriptModule, which torch.jit.script or "
                 f"torch.jit.trace returns; got a {type_name(type(obj))}"
             )
-        return made
+        is_function = isinstance(obj, torch.jit.ScriptFunction)
+        return replace(made, judge=_as_module) if is_function else made
 
     made = Codec(name, _dumps, _loads, bind=bind)
     return made

@@ -39,7 +39,7 @@ def _file(file: Any) -> Parts:
     if type(raw) is not io.FileIO:
         return parts | {Label("buffer"): raw}
     name = getattr(raw, "name", None)
-    parts |= {Label("closed"): raw.closed, fact("access"): raw.mode}
+    parts |= {fact("closed"): raw.closed, fact("access"): raw.mode}
     parts[Label("name")] = None if isinstance(name, int) else name
     if not raw.closed and not raw.writable() and raw.seekable():
         with suppress(OSError):  # a text file doesn't tell while it is iterated over

@@ -100,7 +100,9 @@ def _check_named(original: Original, home: Path, context: _context.Context) -> C
         return checked
     recorded = _record(original, home, label, tuple(missing), test)
     _require_same_object(home / label, test, structure)  # another worker may have come first
-    return checked._replace(results=[*checked.results, *recorded.results])
+    return checked._replace(
+        results=[*checked.results, *recorded.results], remarks=checked.remarks + recorded.remarks
+    )
 
 
 def _require_same_object(label: Path, test: str, structure: str) -> None:
@@ -129,11 +131,13 @@ def _record(
     entries = [recording.make_entry(whole, codec, label, test) for codec in codecs]
     if options.use:
         checked = checking.check(original.obj, options, live=True, wants_copy=False)
-    for result in checked.results:
-        for entry in entries:
-            if entry.serializer == result.serializer and not result.findings:
-                folder.write(home, entry)
-    return checked
+    # A fault that only the use brought about isn't in a dump from before it.
+    sound = {r.serializer for r in checked.results if all(f.after_use for f in r.findings)}
+    for entry in entries:
+        if entry.serializer in sound:
+            folder.write(home, entry)
+    failed = [name for name in names if name not in sound & passed]
+    return checked._replace(remarks=tuple(f"Nothing was recorded under {name}." for name in failed))
 
 
 def _check_entries(

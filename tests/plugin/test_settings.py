@@ -1,6 +1,7 @@
 import shlex
 
 import pytest
+from support import suite
 
 CHECKS = "def test_checks(roundtrip):\n    roundtrip([])"
 MISSING_TORCH = "import sys\nsys.modules['torch'] = None"
@@ -45,18 +46,7 @@ def test_a_misspelt_ini_key_is_a_usage_error(pytester, run_plain):
 
 def test_what_is_missing_skips_a_device_and_fails_a_serializer(pytester, run_plain):
     pytester.makeconftest(MISSING_TORCH)
-    pytester.makepyfile("""
-        import pytest
-
-        def test_device(roundtrip_device): ...
-
-        @pytest.mark.roundtrip(serializers="torch_save")
-        def test_saves(): ...
-
-        @pytest.mark.skip
-        @pytest.mark.roundtrip(serializers="torch_save")
-        def test_skips_first(): ...
-    """)
+    pytester.makepyfile(suite("missing_libraries"))
     result = run_plain("-rs")
     result.assert_outcomes(passed=1, skipped=2, errors=1)
     result.stdout.fnmatch_lines(["*'torch_save' needs torch*", "*device 'cuda' is not available*"])

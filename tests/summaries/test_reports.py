@@ -2,36 +2,12 @@ import itertools
 import json
 
 import pytest
+from support import suite
 
 from pytest_roundtrip._summaries import github, terminal
 
 HOSTILE = "a|b\n::error::x <script> \x1b[31m ##[error] `c` \ud800 \u4e2d"
-SUITE = f"""
-    import pytest
-
-    HOSTILE = {HOSTILE!a}
-
-    class Refuses:
-        def __reduce__(self):
-            raise ValueError(HOSTILE)
-
-    def caught():
-        try:
-            raise ValueError
-        except ValueError as error:
-            return error
-
-    @pytest.mark.roundtrip(xfail={{"pickle": "a lambda"}})
-    def test_marked(roundtrip):
-        roundtrip(lambda: 1)
-
-    @pytest.mark.parametrize("key", [HOSTILE], ids=["|<b>"])
-    def test_fails(roundtrip, key):
-        roundtrip({{key: Refuses()}})
-
-    def test_notes(roundtrip):
-        roundtrip({{HOSTILE: caught()}})
-"""
+SUITE = suite("hostile_text")
 LEGEND = ". passed  F failed  x expected failure  p0-p5 pickle protocols  cp cloudpickle"
 TOTALS = [
     "6 checks in 6 tests; by serializer: 4 failed, 2 xfailed, 6 passed",

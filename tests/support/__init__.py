@@ -2,8 +2,9 @@
 
 import itertools
 import pickle
+from pathlib import Path
 
-from pytest_roundtrip import register_serializer, roundtrip_report
+from pytest_roundtrip import Serializer, roundtrip_report
 
 # Tests name their serializers, so that a run with --roundtrip-protocols doesn't change answers.
 PICKLES = [f"pickle{protocol}" for protocol in range(6)]
@@ -47,9 +48,17 @@ def topics(report):
 
 
 def serializer(dumps, loads):
-    name = f"custom{next(_numbers)}"
-    register_serializer(name, dumps, loads)
-    return name
+    return Serializer(f"custom{next(_numbers)}", dumps, loads)
+
+
+def suite(name):
+    """The source of a file in tests/suites, for `pytester`."""
+    return (Path(__file__).parents[1] / "suites" / f"{name}.py").read_text("utf-8")
+
+
+def noted(report):
+    assert report.ok, str(report)
+    return {(note.topic, note.path) for note in report.notes}
 
 
 def _load_and_damage(data):

@@ -116,7 +116,7 @@ def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
     assert psutil.Process().children() == [worker]
     here = os.getpid()
     killed = elsewhere(
-        [], use=lambda _: os.getpid() == here or (os.kill(os.getppid(), 9), os._exit(0))
+        [], use=lambda _: os.getpid() == here or (os.killpg(worker.pid, 9), os._exit(0))
     )
     assert only(killed).kind == "crash"
     assert elsewhere([]).ok

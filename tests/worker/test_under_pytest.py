@@ -6,32 +6,14 @@ import time
 
 import psutil
 import pytest
+from support import suite
 
 
 @pytest.mark.parametrize("mode", ["prepend", "importlib"])
 def test_the_other_interpreter_finds_test_modules_and_conftest(pytester, run, mode):
     pytester.makepyfile(
         **{
-            "suite/conftest": """
-                import pickle, pytest
-                from pytest_roundtrip import register_adapter, register_serializer
-
-                class Handle:
-                    def __getstate__(self):
-                        return {"name": self.name}
-
-                def loads(data):
-                    return pickle.loads(data)
-
-                register_adapter(Handle, lambda handle: {"name": handle.name})
-                register_serializer("mine", pickle.dumps, loads)
-
-                @pytest.fixture
-                def handle():
-                    made = Handle()
-                    made.name, made.port = "a", 1
-                    return made
-            """,
+            "suite/conftest": suite("registering_conftest"),
             "suite/deep/test_keys": """
                 class Key:
                     def __init__(self, name):
@@ -69,22 +51,7 @@ def test_the_other_interpreter_finds_test_modules_and_conftest(pytester, run, mo
     ],
 )
 def test_an_interrupt_stops_pytest_and_leaves_no_process(pytester, args, ending):
-    pytester.makepyfile("""
-        import pathlib, sys, time
-
-        class Hangs:
-            def __getstate__(self):
-                return 1
-
-            def __setstate__(self, state):
-                if "--roundtrip-new-process" in sys.argv:
-                    return  # hang only in the other interpreter
-                pathlib.Path("hanging").touch()
-                time.sleep(3600)
-
-        def test_hangs(roundtrip):
-            roundtrip(Hangs())
-    """)
+    pytester.makepyfile(suite("hangs"))
     with subprocess.Popen(
         [sys.executable, "-m", "pytest", *args],
         stdout=subprocess.DEVNULL,
