@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from . import _context
 from ._attempt import is_out_of_device_memory
+from ._deadline import clock_stopped
 from ._errors import AdapterError as AdapterError
 from ._errors import CheckerError as CheckerError
 from ._errors import GraphTooLargeError as GraphTooLargeError
@@ -187,7 +188,8 @@ def _run(
     context, subject = _context.current(), type(obj).__name__  # a use can change it
     try:
         options = _options(given, context, default_raises)
-        checked = how(obj, options, raising)
+        with clock_stopped():
+            checked = how(obj, options, raising)
     except NothingToRunError as error:
         context.skip(error)
     except OptionError as error:

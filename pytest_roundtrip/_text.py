@@ -54,7 +54,7 @@ def message_of(error: BaseException) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    message = _shortened(" ".join(re.sub(r"\x1b\[[\d;]*m", "", message_of(error)).split()))
+    message = _shortened(" ".join(message_of(error).split()))
     name = type(error).__name__
     return f"{name}: {message}" if message else name
 
@@ -63,7 +63,7 @@ def _shortened(message: str) -> str:
     """A long error is mostly general advice. What matters is where it names a part of the code."""
     if len(message) <= _MESSAGE_WIDTH:
         return message
-    first, *others = re.split(r"(?<=[.!?]) ", message)
+    first, *others = re.split(r"(?<=[.!?]) ", re.sub(r"\x1b\[[\d;]*m", "", message))
     specific = next((s for s in others if re.search(r"\w (error|Error): .*\w\.\w", s)), None)
     if specific is None:
         return clip(message, _MESSAGE_WIDTH)

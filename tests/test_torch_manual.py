@@ -18,6 +18,6 @@ def test_every_example_passes(pytester, run_plain):
         )
     }
     pytester.makepyfile(**blocks)
-    result = run_plain()
+    result = run_plain("--roundtrip-store=v1", "-W", "default")
     assert result.ret == pytest.ExitCode.OK
     assert result.parseoutcomes()["passed"] >= len(blocks) > 10

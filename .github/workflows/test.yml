@@ -17,13 +17,17 @@ jobs:
         include:
           - { tox: lint, python: "3.11" }
           - { tox: oldest, python: "3.10" }
-          - { tox: newest, python: "3.13" }
+          - { tox: newest, python: "3.14" }
+          - { tox: next, python: "3.15" }
+          - { tox: package, python: "3.11" }
+          - { tox: cuda-simulated, python: "3.11" }
           - { tox: full, python: "3.11" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+          allow-prereleases: true
       - run: pip install tox
       - run: tox -e ${{ matrix.tox }}
 
@@ -33,7 +37,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.10", "3.13"]
+        python: ["3.10", "3.14"]
         torch: ["2.13.0", "2.14.1"]
         protocols: ["0-1", "2-5"]
     env:

@@ -30,8 +30,10 @@ class Colours:
         keys = [(side, node) for side in (0, 1) for node in _below_unordered(sides[side])]
         self.of = dict.fromkeys(keys, 0)
         self.members = [set(keys)]
+        self.after_each_pass = []
         for counts in passes:
             self._refine(counts)
+            self.after_each_pass.append(dict(self.of))
 
     def _edges(self, key: Key, counts: Counts) -> Iterator[tuple[object, Cell]]:
         side, node = self.sides[key[0]], key[1]

@@ -119,6 +119,8 @@ class _Differ:
         form, other = self.left.forms[i], self.right.forms[j]
         # Members that look alike at any depth need comparing only once.
         key = i, self.matcher.look_of_copy(j) if route.guessed else j
+        if route.guessed and None in self.found.counts:
+            key = i, "again"  # the verdict is settled, and wrong guesses could take quadratic time
         if key in self.visited or i in self.rules.skipped or self._is_one_object(i, j):
             return
         if form.iterator and other.iterator and not route.iterators:

@@ -52,20 +52,22 @@ class Matcher:
         matches += (Match(position, None) for position in waiting.values())
         return matches + [Match(None, position) for position in free.values()]
 
-    def _pair_nodes(self, group: Group) -> Iterator[tuple[int, int, bool]]:
+    def _pair_nodes(self, group: Group, depth: int = 0) -> Iterator[tuple[int, int, bool]]:
         """Nodes of one colour are paired, and then the others by what they have in common."""
-        colours = self._colours
+        passes = self._colours.after_each_pass
         alike: dict[int, Group] = defaultdict(lambda: ([], []))
         for side, nodes in enumerate(group):
             for node in nodes:
-                alike[colours.of[side, node]][side].append(node)
+                alike[passes[depth][side, node]][side].append(node)
         unlike: Group = [], []
         for mine, theirs in alike.values():
-            if len(mine) == len(theirs):
-                yield from ((a, b, len(mine) > 1) for a, b in zip(mine, theirs, strict=True))
-            else:
+            if len(mine) != len(theirs):
                 unlike[0].extend(mine)
                 unlike[1].extend(theirs)
+            elif len(mine) > 1 and depth + 1 < len(passes):
+                yield from self._pair_nodes((mine, theirs), depth + 1)
+            else:
+                yield from ((a, b, len(mine) > 1) for a, b in zip(mine, theirs, strict=True))
         yield from self._most_similar(unlike)
 
     def _is_compared(self, form: Form, name: object) -> bool:

@@ -16,7 +16,7 @@ class Causes:
         self.packages = packages
         self.objects = 0
         self.checked: set[str] = set()
-        self.covered: set[str] = set()  # the bare names of those classes and their bases
+        self.covered: set[str] = set()  # bare names: those classes, their parts' and the bases
         self.built: set[str] = set()
         self.skipped: Counter[str] = Counter()
         self.entries: dict[tuple[Any, ...], dict[str, Any]] = {}

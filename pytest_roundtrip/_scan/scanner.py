@@ -43,7 +43,9 @@ class Scanner:
             else:
                 self.selection.count(obj)
                 on_checked(outcome)
-                item["bases"] = [base.__name__ for base in mro(type(obj))]
+                item["bases"] = sorted(
+                    {base.__name__ for cls in outcome.classes for base in mro(cls)}
+                )
                 item["findings"] = [each for result in outcome.results for each in _as_data(result)]
             items.append(item)
         return items

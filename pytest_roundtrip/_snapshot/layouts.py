@@ -105,7 +105,8 @@ class Layouts:
             cached=cached,
             has_own_eq=traits.has_own_eq(cls),
             by_value=by_value,
-            native=cautious is not None,
+            native=cautious is not None
+            or (classes.is_native(cls) and not traits.is_foundation(cls)),
             iterator=traits.is_builtin_iterator(cls),
         )
         if adapter is not None:

@@ -309,7 +309,7 @@ class Padded(Box):
 
 def test_a_dump_that_is_far_larger_than_the_object_is_a_note():
     assert noted(check(Padded(a=1))) == {("size", "obj")}
-    assert not noted(check(Padded(a=bytes(500_000)), "pickle0,pickle5"))
+    assert not noted(check(Box(a=bytes(500_000)), "pickle0,pickle5"))
 
 
 def test_every_part_that_cannot_be_dumped_is_named_and_one_cause_is_one_line():

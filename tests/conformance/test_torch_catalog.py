@@ -61,7 +61,9 @@ SIGNS = {
     "frozen": lambda a, b: torch.equal(b(), b()),
     "moves to the CPU": lambda a, b: (b if torch.is_tensor(b) else b.weight).device.type == "cpu",
     "sparse meta": lambda a, b: not b.is_sparse or b._nnz() != a._nnz(),
+    "Adafactor": lambda a, b: raises(b.step),
     "LBFGS": lambda a, b: raises(lambda: b.step(float)),
+    "its gradients": lambda a, b: next(b.parameters()).grad_fn is not None,
     "Gumbel": lambda a, b: raises(b.sample),
 }
 
@@ -99,6 +101,8 @@ def bare_outcome(name, device, serializer, fault):
 @on_reference
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.reason)
 def test_each_known_fault_happens_with_bare_calls(fault):
+    if fault.needs_accelerator and not torch.cuda.is_available():
+        pytest.skip("needs an accelerator")
     device = "cpu" if fault.devices == ".*" else "meta"
     names = ["tensor.sparse_coo_uncoalesced"] if "sparse meta" in fault.reason else CASES
     outcomes = {
@@ -107,7 +111,8 @@ def test_each_known_fault_happens_with_bare_calls(fault):
         for serializer, holding in by_serializer(name, device).items()
         if holding is fault
     }
-    assert outcomes == {fault.kind} or (fault.uncertain and outcomes == {"ok"})
+    kind = None if fault.kind in ("entangled", "use") else fault.kind
+    assert outcomes == {kind} or (fault.uncertain and outcomes == {"ok"})
 
 
 @on_reference

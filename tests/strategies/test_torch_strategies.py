@@ -6,7 +6,7 @@ import torch
 from hypothesis import assume, find, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
-from support import EIGHT, check, planted
+from support import EIGHT, check, planted, suite
 from support.properties import seeded
 from torch import nn
 
@@ -213,7 +213,9 @@ def test_a_seed_replays_whatever_torchs_own_random_state_is():
     assert drawn() == first
 
 
-def test_tensors_pass_at_hypothesis_default_settings(pytester, run_plain, monkeypatch):
+def test_a_checks_time_does_not_count_against_the_default_deadline(
+    pytester, run_plain, monkeypatch
+):
     # Hypothesis drops the deadline in CI; coverage would make a measured one meaningless.
     for name in (
         "CI",
@@ -222,12 +224,5 @@ def test_tensors_pass_at_hypothesis_default_settings(pytester, run_plain, monkey
         "COVERAGE_PROCESS_CONFIG",
     ):
         monkeypatch.delenv(name, raising=False)
-    pytester.makepyfile("""
-        from hypothesis import given
-        from pytest_roundtrip.strategies import tensors
-
-        @given(tensors())
-        def test_tensors(roundtrip, tensor):
-            roundtrip(tensor)
-    """)
+    pytester.makepyfile(suite("default_deadline"))
     run_plain().assert_outcomes(passed=1)

@@ -1,0 +1,51 @@
+import json
+
+import pytest
+from support import suite
+
+SCAN = "--roundtrip-scan=garden", "--doctest-modules"
+
+
+@pytest.fixture(autouse=True)
+def garden(pytester):
+    pytester.makepyfile(garden=suite("garden_library"), test_garden=suite("garden_tests"))
+
+
+def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "summary.md"))
+    result = run(*SCAN, "--roundtrip-report=report.json")
+    result.assert_outcomes(passed=25, skipped=1)
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(
+        [
+            "1. garden.Bed.harvest comes back different (mismatch; pickle5)",
+            "   test:    test_garden.py::Harvest::test_fitted",
+            '   add:     roundtrip(self.bed, serializers="pickle5")',
+            "2. garden.Seedling crashes the interpreter*",
+            "   test:    garden.py::garden.Plant",
+            "3. garden.Watered.tap cannot be dumped*",
+            "   classes: Bed, Rose",
+            "Refused cleanly: garden.Hose",
+            "Dropped on purpose: garden.Bed._soil",
+            "Skipped 1 object: holds a mock*",
+            "Scanned * 3 root causes to fix or accept.",
+            "No test built: Shed",
+        ]
+    )
+    scan = json.loads((pytester.path / "report.json").read_text())["scan"]
+    assert (len(scan["findings"]), scan["objects"] < 9) == (3, True)
+    assert "garden.Watered.tap" in (pytester.path / "summary.md").read_text()
+
+
+def test_refusals_and_dropped_state_do_not_fail(run_plain):
+    assert run_plain(*SCAN, "-k", "skips or alike").ret == 0
+
+
+def test_the_run_may_name_serializers(run_plain):
+    assert run_plain(*SCAN, "-k", "fixture", "--roundtrip-serializers=dill").ret == 0
+
+
+def test_an_unknown_package_is_a_usage_error(run):
+    result = run("--roundtrip-scan=gardn")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*there is no package 'gardn'*"])
