@@ -28,7 +28,7 @@ _ADAPTERS: Final = {
     ),
 }
 
-# Each module has `get_state()`, `set_state(state)`, `seed()` and `prepare_child()`.
+# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()` and `prepare_child()`.
 RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
 # Their classes are the material that other libraries' objects are made of.

@@ -61,7 +61,8 @@ def test_the_json_report_still_has_all_that_format_1_had(pytester, run_plain):
     pytester.makepyfile(test_it=suite("hostile_text"))
     run_plain("--roundtrip-protocols=0,5", "--roundtrip-report=report.json")
     old, new = (
-        json.loads(path.read_text())
+        # Python words its own errors anew in each version.
+        json.loads(re.sub(r'"message": "\(function.*"', '"message": ""', path.read_text()))
         for path in (ROOT / "tests/samples/report-1.json", pytester.path / "report.json")
     )
     assert (new["format_version"], new.keys() >= old.keys()) == (1, True)

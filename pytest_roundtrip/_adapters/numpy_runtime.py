@@ -13,6 +13,10 @@ def set_state(state: Any) -> None:
     numpy.random.set_state(state)
 
 
+def sample() -> object:
+    return numpy.zeros(1)
+
+
 def seed() -> None:
     numpy.random.seed(0)
 

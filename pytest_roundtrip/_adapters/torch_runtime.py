@@ -1,5 +1,6 @@
 """torch's global state, and what a forked child needs."""
 
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Final
@@ -56,6 +57,11 @@ def set_state(state: dict[str, Any]) -> None:
     for name, now in _modes().items():
         if (wanted := state["modes"].get(name, now)) != now:
             _MODES[name][1](wanted)
+
+
+def sample() -> object:
+    """Runs the code that most loads need, and leaves no state behind."""
+    return pickle.loads(pickle.dumps(torch.nn.Parameter(torch.zeros(1, device="cpu"))))
 
 
 def seed() -> None:

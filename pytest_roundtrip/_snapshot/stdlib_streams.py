@@ -119,6 +119,18 @@ def _coroutine(coroutine: Any) -> Parts:
     return {fact("code"): next(functions, None)} | OPAQUE
 
 
+def _database(connection: Any) -> Parts:
+    # On Python 3.14, asking one that was never opened for anything is a segfault.
+    if not any(callable(p) and p is not type(connection) for p in gc.get_referents(connection)):
+        return {fact("state"): Text("never opened")}
+    names = ("isolation_level", "in_transaction", "row_factory", "text_factory")
+    try:
+        settings = {Label(name): getattr(connection, name) for name in names}
+    except connection.Error:
+        return {fact("state"): Text("closed")}
+    return attributes(connection) | {fact("state"): Text("open")} | settings | OPAQUE  # its data
+
+
 _DIGESTS: Final = (
     *("_hashlib.HASH", "_hashlib.HMAC", "_blake2.blake2b", "_blake2.blake2s"),
     *("_md5.md5", "_sha1.sha1", "_sha256.sha256", "_sha512.sha512"),
@@ -138,5 +150,6 @@ ADAPTERS: Final[dict[str, Adapter]] = {
     **dict.fromkeys(_DECOMPRESSORS, Adapter(_decompressor)),
     "_contextvars.ContextVar": Adapter(_context_variable, owned=False),
     "_contextvars.Context": Adapter(_context),
+    "sqlite3.Connection": Adapter(_database, owned=False),
     "cell": Adapter(_cell, owned=False),
 }

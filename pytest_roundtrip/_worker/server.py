@@ -24,6 +24,7 @@ from .._guard.messages import Done, Send, post
 from .._guard.raised import Raised
 from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
+from .._snapshot.recorder import Recorder
 from .surroundings import Surroundings
 from .warm_imports import Imports
 
@@ -119,8 +120,7 @@ class _Server:
                 post(connection, Done())
                 request, descriptors = _read(connection)
                 if type(request) is Branch:
-                    request.surroundings.enter()
-                    post(connection, self._branch(request.imports, connection))
+                    post(connection, self._branch(request, connection))
                 else:
                     self._do(request, descriptors, connection)
         for imports in list(self.branches):
@@ -150,6 +150,8 @@ class _Server:
             near.close()
             if client:
                 client.close()
+            else:  # a fork starts with its libraries' code unmapped, and there is time to map it
+                Recorder(1000).record([runtime.sample() for _, runtime in _libraries.runtimes()])
             _do_job(far, send)
 
         with far:
@@ -172,12 +174,14 @@ class _Server:
             send(Done())
             self.exiting = stack.pop_all()  # the next job needn't wait for its exit either
 
-    def _branch(self, imports: Imports, connection: Connection) -> str:
+    def _branch(self, request: Branch, connection: Connection) -> str:
+        imports = request.imports
         if imports in self.branches and os.waitpid(self.branches[imports][1], os.WNOHANG)[0]:
             os.close(self.branches.pop(imports)[2])
         if imports not in self.branches:
             if len(self.branches) >= _MOST_BRANCHES:
                 self._end(next(iter(self.branches)))
+            request.surroundings.enter()
             self.branches[imports] = self._fork(imports, connection)
         self.branches[imports] = branch = self.branches.pop(imports)
         return branch[0]

@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from support import EIGHT, Box, Drops, check, kinds, only, planted, serializer
+from support import EIGHT, Box, Drops, check, kinds, only, own_children, planted, serializer
 from support.hostile import (
     OnDump,
     OnLoad,
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def leaves_nothing(capfd):
     yield
     client.shut_down()
-    assert psutil.Process().children(recursive=True) == []
+    assert own_children() == []
     assert capfd.readouterr() == ("", "")
 
 

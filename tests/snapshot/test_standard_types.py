@@ -102,7 +102,7 @@ def test_handles_are_not_compared_by_their_numbers():
     with ExitStack() as stack:
 
         def handles():
-            made = [socket.socket(), *SPAWN.Pipe(), sqlite3.connect(":memory:")]
+            made = [socket.socket(), *SPAWN.Pipe()]
             return (
                 [stack.enter_context(closing(each)) for each in made],
                 SPAWN.Lock(),

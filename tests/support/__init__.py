@@ -51,6 +51,17 @@ def serializer(dumps, loads):
     return Serializer(f"custom{next(_numbers)}", dumps, loads)
 
 
+def own_children():
+    """Without the helper that `multiprocessing` starts for other tests' locks."""
+    import psutil
+
+    children = psutil.Process().children(recursive=True)
+    is_zombie = psutil.STATUS_ZOMBIE.__eq__
+    return [
+        c for c in children if is_zombie(c.status()) or "resource_tracker" not in c.cmdline()[-1]
+    ]
+
+
 def suite(name):
     """The source of a file in tests/suites, for `pytester`."""
     return (Path(__file__).parents[1] / "suites" / f"{name}.py").read_text("utf-8")

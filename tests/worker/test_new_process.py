@@ -5,9 +5,8 @@ import sys
 import threading
 import types
 
-import psutil
 import pytest
-from support import EIGHT, Box, Drops, check, kinds, only, serializer, topics
+from support import EIGHT, Box, Drops, check, kinds, only, own_children, serializer, topics
 from support.hostile import OnLoad, exit_politely, segfault, sleep
 from support.remote import (
     REGISTRY,
@@ -111,9 +110,9 @@ def test_a_crash_or_a_hang_there_is_a_finding():
 
 def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
     assert elsewhere([]).ok
-    (worker,) = psutil.Process().children()
+    (worker,) = own_children()
     assert elsewhere([]).ok
-    assert psutil.Process().children() == [worker]
+    assert own_children() == [worker]
     here = os.getpid()
     killed = elsewhere(
         [], use=lambda _: os.getpid() == here or (os.killpg(worker.pid, 9), os._exit(0))
@@ -121,7 +120,7 @@ def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
     assert only(killed).kind == "crash"
     assert elsewhere([]).ok
     client.shut_down()
-    assert psutil.Process().children() == []
+    assert own_children() == []
 
 
 @pytest.mark.usefixtures("no_fork")
