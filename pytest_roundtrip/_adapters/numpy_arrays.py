@@ -150,7 +150,10 @@ ADAPTERS = {
     "numpy.ma.core.MaskedArray": Adapter(_masked, complete=True),
     "numpy.ma.core.MaskedConstant": Adapter(lambda _: {}, mutable=False, complete=True),
     "numpy.generic": Adapter(_scalar, mutable=False, complete=True),
-    "numpy.dtype": Adapter(_dtype, mutable=False, owned=False, complete=True),
+    # `long` and `long long` have two classes even where they are the same type.
+    "numpy.dtype": Adapter(
+        _dtype, mutable=False, owned=False, complete=True, type_name="numpy.dtype"
+    ),
     "numpy.ufunc": Adapter(
         lambda f: {fact("name"): Text(f.__name__)}, mutable=False, complete=True
     ),

@@ -13,7 +13,11 @@ _MOST_NAMED: Final = 50
 
 
 def shared_state(
-    original: Recording, copy: Recording, ignore: Ignore, is_common: Callable[[int], bool]
+    original: Recording,
+    copy: Recording,
+    ignore: Ignore,
+    is_common: Callable[[int], bool],
+    is_memoized: Callable[[object], bool],
 ) -> Differences:
     """`is_common` says whether a node of the original is nobody's own part."""
     found = Differences()
@@ -21,7 +25,13 @@ def shared_state(
     if not shared:
         return found
     own = reachable(original, 0, lambda node: original.forms[node].owned and not is_common(node))
-    covered: set[int] = set()
+    if not any(mine in own for mine, _ in shared.values()):
+        return found
+    # What the copy holds only through a memoized object isn't its own either.
+    reached = reachable(
+        copy, 0, lambda n: not (n and copy.forms[n].owned and is_memoized(copy.objects[n]))
+    )
+    covered = shared.keys() - reached
     for node, place in places(copy, ignore, skip=frozenset({Kind.CLASS})):
         if node in shared and shared[node][0] in own and node not in covered:
             mine, what = shared[node]

@@ -47,9 +47,7 @@ def of_live_copy(
     result = result.differing("mismatch", found, options.strict, codec.advice)
     if codec.resumes or options.compare != "all":
         return result, recording
-    shared = entanglement.shared_state(
-        record, recording, original.rules.ignore, _is_common(original, codec, recording)
-    )
+    shared = _shared_state(original, codec, recording)
     return replace(result.differing("entangled", shared), entangled=bool(shared.kept)), recording
 
 
@@ -100,7 +98,7 @@ def _with_local_answers(original: Original, rules: Rules, local: Recording) -> R
     return replace(rules, judge=judge, skipped=skipped)
 
 
-def _is_common(original: Original, codec: Codec, copy: Recording) -> Callable[[int], bool]:
+def _shared_state(original: Original, codec: Codec, copy: Recording) -> Differences:
     record = original.record
     # A user's serializer that copies nothing would make everything look like a singleton.
     judge = codec if codec.plain else registry.builtin("deepcopy")
@@ -121,7 +119,9 @@ def _is_common(original: Original, codec: Codec, copy: Recording) -> Callable[[i
         with predicting_crashes():
             return attempt(lambda: judge.loads(judge.dumps(part)))[0] is part
 
-    return is_common
+    return entanglement.shared_state(
+        record, copy, original.rules.ignore, is_common, lambda part: id(part) in held_by_modules()
+    )
 
 
 def _add_opaque(found: Differences, original: Original, copy: Snapshot, asks_hooks: bool) -> None:

@@ -1,10 +1,13 @@
 """The executor that runs the pipeline in forked children. What a child reports is the result."""
 
 import os
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import Any, Final, NamedTuple
 
 from .. import _libraries
@@ -44,6 +47,12 @@ class _Damaged(NamedTuple):
 
 class _Shared(NamedTuple):
     """A copy shares a part with the original. That may be right, if a class held it before."""
+
+
+class _Imported(NamedTuple):
+    """What hooks imported without harm. Each later child would pay for that again."""
+
+    modules: list[str]
 
 
 class _NeedsDevice(NamedTuple):
@@ -165,6 +174,11 @@ class _Executor:
                 self.prints, self.printed = False, None if self.on_host else message
             case _Shared():
                 self.original = self.original.knowing_common_parts()
+            case _Imported(modules) if not self.original.options.child_only:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # the child's are repeated
+                    for module in modules:
+                        attempt(import_module, module)
             case _Damaged():
                 self.looks_each_time = True
             case _NeedsDevice():
@@ -251,6 +265,7 @@ class _Executor:
     ) -> None:
         """Runs in the child."""
         original, guard = self._prepare(send)
+        known_modules = set(sys.modules)
         if self.prints_first:
             probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
         # What the fork itself changed is no mutation. If it shows, the next child records anew.
@@ -294,6 +309,10 @@ class _Executor:
                     original, [*self.results.values(), *results], self.codecs, guard
                 )
             )
+
+        # Only parts of packages that are in use, which can't be strangers to the test.
+        new = (name for name in list(sys.modules) if name not in known_modules)
+        send(_Imported([name for name in new if name.partition(".")[0] in known_modules]))
 
     def _culprit(self, codec: Codec, step: str, ended: ChildExit) -> Culprit:
         """Do the step again in a child that reports each move, up to the crash."""

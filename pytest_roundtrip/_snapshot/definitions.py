@@ -28,7 +28,7 @@ def class_parts(cls: type) -> Parts:
         if type_name(type(member)) not in ("member_descriptor", "getset_descriptor"):
             parts[Label(name)] = member
     # Python 3.14 makes them lazily, so a class rebuilt by value holds them in another form.
-    return parts | {fact("annotated names"): " ".join(_annotated(cls))}
+    return parts | {fact("annotated names", "metadata"): " ".join(_annotated(cls))}
 
 
 def _annotated(cls: type) -> list[str]:

@@ -78,7 +78,9 @@ class Layouts:
 
     def _build(self, cls: type) -> Layout:
         names = list(map(_own_name, classes.mro(cls)[:-1]))
-        contents = next(filter(None, map(stdlib.CONTENTS.get, names)), None)
+        # Some have a twin in pure Python, which keeps its contents in attributes.
+        natives = (n for n, b in zip(names, classes.mro(cls), strict=False) if classes.is_native(b))
+        contents = next(filter(None, map(stdlib.CONTENTS.get, natives)), None)
         adapters = self._adapters(cls, names)
         adapter, is_users = adapters[0] if adapters else (None, False)
         cached, is_inert, cautious = traits.cached_names(cls), inert.is_inert(cls), None

@@ -10,7 +10,7 @@ from types import MethodType
 from typing import Any, Final
 
 from . import stdlib_concurrency, stdlib_streams
-from .classes import attribute_reader, attributes, find
+from .classes import attribute_reader, attributes, find, mro
 from .definitions import code_parts
 from .parts import GLOBAL_GENERATOR, ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
 
@@ -34,7 +34,12 @@ def _dict(obj: dict[object, object]) -> Parts:
 
 
 def _fields(base: type, *names: str) -> Callable[[Any], Parts]:
-    return lambda obj: {Label(name): vars(base)[name].__get__(obj) for name in names}
+    def read(obj: object) -> Parts:
+        # A native module that is imported a second time has classes of its own.
+        own = next(b for b in reversed(mro(type(obj))) if b.__name__ == base.__name__)
+        return {Label(name): vars(own)[name].__get__(obj) for name in names}
+
+    return read
 
 
 def _exception(error: BaseException) -> Parts:

@@ -4,6 +4,7 @@ import collections
 import functools
 import math
 import random
+import runpy
 import sys
 import threading
 import types
@@ -193,6 +194,29 @@ def test_a_memoized_part_may_be_shared_but_not_one_that_the_dump_hands_over():
     assert where(check(ByTicket(part=[1])).findings) == [("entangled", "obj.part")]
 
 
+@functools.cache
+def holder_of_a_memoized_part():
+    return Box(part=by_functools("evicted"))
+
+
+class BecomesAHolder(Box):
+    def __reduce__(self):
+        return holder_of_a_memoized_part, ()
+
+
+def test_what_a_memoized_part_holds_may_be_shared_too():
+    obj = BecomesAHolder(part=holder_of_a_memoized_part().part)
+    by_functools.cache_clear()
+    assert [kind for kind, _ in where(check([obj]).findings)] == ["mismatch"]  # of its class
+
+
+def test_a_standard_types_twin_in_pure_python_gets_the_general_rules(monkeypatch):
+    monkeypatch.setitem(sys.modules, "_functools", None)
+    twin = runpy.run_path(functools.__file__, run_name="functools")["partial"]
+    monkeypatch.setattr(functools, "partial", twin)
+    assert only(planted(twin(int, 1), lambda _: twin(int, 2), through=AsIs)).path == "obj.args[0]"
+
+
 class HoldsTheRegistry:
     def __init__(self):
         self.registry = REGISTRY
@@ -272,9 +296,9 @@ def test_a_local_class_is_compared_by_its_annotations():
     class Local:
         size: typing.ClassVar[int] = 1
 
-    assert check(Local(), "dill,cloudpickle").ok
+    assert not noted(check(Local(), "dill,cloudpickle"))
     bare = type("Local", (), {"size": 1})
-    assert "annotated names" in only(planted(Local(), lambda _: bare(), through=AsIs)).message
+    assert "annotated names" in planted(Local(), lambda _: bare(), through=AsIs).notes[0].message
 
 
 def chain(size):
