@@ -1,11 +1,12 @@
 """The short list of types that can be checked in the test's own process, with no guard."""
 
 import copyreg
+from types import FunctionType
 from typing import Final
 
 from .. import _libraries
 from .._text import type_name
-from .classes import find, is_native, mro, namespace
+from .classes import find, is_native, mro, namespace, package_of
 
 _PLAIN: Final = frozenset(
     {
@@ -34,9 +35,13 @@ INSTANCE_HOOKS: Final = frozenset(
 
 def is_listed(cls: type) -> bool:
     name = type_name(cls)
-    if name in _PLAIN or name.startswith(_libraries.INERT):
-        return True
-    return name.startswith("numpy.") and any(type_name(b) == "numpy.generic" for b in mro(cls))
+    is_scalar = name.startswith("numpy.") and "numpy.generic" in map(type_name, mro(cls))
+    if not (name in _PLAIN or name.startswith(_libraries.INERT) or is_scalar):
+        return False
+    # A namesake, or a class that a test has patched, is not the one that the list means.
+    hooks = (namespace(base).get(hook) for base in mro(cls) for hook in INSTANCE_HOOKS)
+    authors = {str(f.__module__).partition(".")[0] for f in hooks if type(f) is FunctionType}
+    return authors <= {package_of(cls)}
 
 
 def is_inert(cls: type) -> bool:

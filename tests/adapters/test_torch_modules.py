@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 import shutil
 import threading
@@ -241,3 +242,9 @@ def test_a_compiled_modules_own_forward_counts():
     compiled.forward = nn.Identity().forward
     assert only(check(compiled)).message == "another function became the compiled module"
     assert check(torch.compile(nn.LazyLinear(2), backend="eager"), use=call).ok
+
+
+def test_a_hook_that_a_test_patches_into_torch_is_guarded(monkeypatch):
+    assert check(nn.Identity()).ok
+    monkeypatch.setattr(nn.Identity, "__setstate__", lambda *_: os.abort(), raising=False)
+    assert only(check(nn.Identity())).kind == "crash"

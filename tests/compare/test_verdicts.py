@@ -146,6 +146,15 @@ def test_a_cached_hash_must_not_be_stale_in_another_process():
     assert "hashing the copy raised" in only(check(ForgetsHash("a"))).message
 
 
+class HashesWhatItDrops(DropsByName):
+    def __hash__(self):
+        return self._handle
+
+
+def test_what_the_hash_needs_is_never_dropped_on_purpose():
+    assert only(check(HashesWhatItDrops(_handle=1, public=None))).path == "obj._handle"
+
+
 def numbers(obj):
     yield from range(2000)
     yield obj
@@ -273,6 +282,7 @@ def test_iterators_with_the_same_items_left_are_equal():
     assert planted(ordered, lambda _: (key for key in "ab")).ok
     assert not planted(ordered, lambda _: iter("ac")).ok
     assert list(ordered) == ["a", "b"]
+    assert not planted(iter(range(20_000)), lambda _: iter(range(20_001))).ok
 
 
 def test_a_class_that_only_has_a_standard_name_gets_the_general_rules():
@@ -378,6 +388,7 @@ def test_results_that_differ_by_rounding_get_a_tolerance_that_passes():
     ("known", "left"),
     [
         (Known("why"), []),
+        (Known("why", match="was 1"), [("mismatch", "obj.b_lost")]),
         (Known("why", path="obj.a"), [("mismatch", "obj.b_lost")]),
         ([Known("why", path="lost"), Known("why", "mismatch", match="was 2")], []),
         ([Known("why"), Known("why", path="obj.c")], [("xpass", "obj")]),

@@ -1,4 +1,5 @@
 import concurrent.futures
+import copyreg
 import ctypes
 import datetime
 import gc
@@ -231,3 +232,10 @@ def test_a_capsule_that_dill_would_free_twice_is_never_loaded():
     gc.collect()
     assert len(freed) == 1
     assert check([new(1, None, None), datetime.datetime_CAPI, "_create_capsule"], "dill").ok
+
+
+def test_a_hook_from_copyreg_or_on_the_instance_is_guarded_too(monkeypatch):
+    assert only(check(Box(__getstate__=segfault))).kind == "crash"
+    assert check(Box(a=1)).ok
+    monkeypatch.setitem(copyreg.dispatch_table, Box, lambda _: segfault())
+    assert only(check(Box(a=1))).kind == "crash"

@@ -142,6 +142,28 @@ def test_a_dump_may_save_to_a_file_that_it_names_but_not_empty_it(precious, tmp_
     assert found(SavesItself(path=precious, text="")) == {("mutation", "obj.path")}
 
 
+def test_a_dump_may_save_less_than_before_or_save_by_replacing(tmp_path):
+    (path := tmp_path / "state").write_text("a long earlier state")
+    assert not found(SavesItself(path=path, text="short"))
+    assert not found(ActsOnItsPart(part=path, act=replace), ignore="part act")
+    assert path.read_text() == "new"
+
+
+class Reopens:
+    def __init__(self, file):
+        self.file = file
+
+    def __reduce__(self):
+        self.file.flush()
+        return Path.read_text, (Path(self.file.name),)
+
+
+def test_a_load_can_read_what_the_dump_flushed(tmp_path):
+    with open(tmp_path / "log", "w") as file:
+        file.write("buffered")
+        assert "'buffered'" in only(check(Reopens(file))).message
+
+
 @WAYS
 def test_dill_cannot_empty_a_file_that_is_open_for_writing(tmp_path, options):
     with open(tmp_path / "log", "w") as file:
@@ -306,6 +328,13 @@ def test_hooks_leave_the_random_state():
     state = random.getstate()
     assert not found(OnDump(act=pickle.loads(pickle.dumps(draw))), EIGHT)
     assert random.getstate() == state
+
+
+def test_a_hook_draws_the_tests_own_random_numbers_in_a_child():
+    state = random.getstate()
+    first = random.random()
+    random.setstate(state)
+    assert check(first, serializer(id, lambda _: random.random())).ok
 
 
 def draw():

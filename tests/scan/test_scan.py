@@ -49,3 +49,17 @@ def test_an_unknown_package_is_a_usage_error(run):
     result = run("--roundtrip-scan=gardn")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*there is no package 'gardn'*"])
+
+
+def test_only_a_few_instances_of_a_class_are_checked(pytester, run_plain):
+    pytester.makepyfile(
+        test_garden="""
+        import garden
+
+        def test_shapes():
+            sheds = [garden.Shed() for _ in range(9)]
+            for number, shed in enumerate(sheds):
+                setattr(shed, f"tool{number}", 1)
+        """
+    )
+    run_plain(SCAN[0]).stdout.fnmatch_lines(["Scanned 3 objects of 1 class: 0 root causes*"])

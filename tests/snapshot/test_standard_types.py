@@ -143,3 +143,12 @@ TEXTS = {}
 def test_the_owners_hook_tells_unreadable_parts_apart():
     assert noted(check(Holder("a"))) == {("opaque", "obj._native")}
     assert "own hook pickles something else" in only(remade(Holder("a"), Holder("b"))).message
+
+
+class Stamps(Holder):
+    def __reduce__(self):
+        return Stamps, (random.random(),)
+
+
+def test_a_hook_that_gives_something_else_each_time_tells_nothing():
+    assert noted(check(Stamps("a"))) == {("opaque", "obj._native")}

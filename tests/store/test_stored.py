@@ -189,3 +189,22 @@ def test_the_manual_describes_every_key_of_the_manifest(stored):
     page = (SAMPLES.parents[1] / "docs/stored-pickles.md").read_text("utf-8")
     keys = json.loads((stored / "manifest.json").read_text())
     assert [key for key in keys if f"`{key}`" not in page] == []
+
+
+class Computes(Box):
+    def __getattr__(self, name):
+        return 1 if name == "size" else object.__getattribute__(self, name)
+
+
+def test_an_attribute_that_the_class_supplies_is_not_lacking(tmp_path):
+    (file := tmp_path / "old.pkl").write_bytes(pickle.dumps(Computes()))
+    assert_stored(Computes(size=2), file=file)
+    with pytest.raises(RoundtripError, match="lacks"):
+        assert_stored(Computes(name="a"), file=file)
+
+
+def test_the_recorded_result_has_the_tests_tolerance(pytester, run_plain, stored, release):
+    release("* 2", "* 2.00001")
+    run_plain().assert_outcomes(failed=1)
+    pytester.makepyfile(test_it=suite("stored_drawing").replace("use=", "rtol=1e-4, use="))
+    run_plain().assert_outcomes(passed=1)
