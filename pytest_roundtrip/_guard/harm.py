@@ -3,9 +3,10 @@
 import os
 import stat
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
@@ -15,6 +16,8 @@ from .descriptors import LARGEST_COPIED
 DUMP: Final = "dump"
 USE: Final = "use"
 DROP: Final = "dropping the copy"
+# Bound now, since tests mock `time`.
+_clock: Final = partial(time.time_ns)
 _WRITES: Final = os.O_WRONLY | os.O_RDWR
 
 
@@ -22,6 +25,16 @@ class Harm(NamedTuple):
     step: str
     position: int  # of the recording's cell that holds or names what was harmed
     action: str
+
+
+class _Owner(NamedTuple):
+    position: int
+    path: str
+    how: str  # "held" open, "named" by a path, or "inside" a folder that is named
+
+
+def _real(path: Any) -> str:
+    return os.path.realpath(os.fsdecode(path))
 
 
 class Refused(BaseException):
@@ -40,7 +53,9 @@ class HarmWatch:
         self.find_belongings = find_belongings
         self.step, self.is_busy = USE, False
         self.harm: list[Harm] = []
-        self.own_paths = set(own_paths)  # made, or written whole, by the dump or the copy
+        self.own_paths = set(own_paths)  # made by the dump or the copy
+        self.older: set[str] = set()  # there before the check, though a hook has touched them
+        self.started = _clock()
         self.backups: dict[str, tuple[bytes, int, bool]] = {}
         self.descriptors = {}
         for descriptor, position in descriptors.items():
@@ -48,7 +63,8 @@ class HarmWatch:
                 self.descriptors[descriptor] = position, os.fstat(descriptor)
         handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
-            "os.mkdir": self._make_folder,
+            "os.mkdir": self._make,
+            "sqlite3.connect": self._make,
             "os.remove": self._delete,
             "os.rmdir": self._delete,
             "shutil.rmtree": self._delete,
@@ -90,10 +106,13 @@ class HarmWatch:
         while self.backups:
             path, (contents, position, may_shrink) = self.backups.popitem()
             with suppress(OSError):
-                size = os.path.getsize(path)
-                if size < len(contents) and not (size and may_shrink):
+                size = os.path.getsize(path) if os.path.exists(path) else -1
+                if size < len(contents) and not (size > 0 and may_shrink):
                     Path(path).write_bytes(contents)
-                    self._note(position, f"truncate {os.path.basename(path)!r}")
+                    verb = "delete" if size < 0 else "truncate"
+                    self._note(position, f"{verb} {os.path.basename(path)!r}")
+                if path not in self.older:  # a save may have put a new file in its place
+                    self.belongings.named[inode(os.stat(path))] = position
         self.step, self.is_busy = step, False
 
     def _note(self, position: int, action: str) -> None:
@@ -106,74 +125,90 @@ class HarmWatch:
             raise Refused
 
     def _is_own(self, path: Any) -> bool:
-        real = Path(os.path.realpath(os.fsdecode(path)))
+        real = Path(_real(path))
         return any(str(each) in self.own_paths for each in (real, *real.parents))
 
-    def _owner(
-        self, path: Any, folder: int | None = None, or_inside: bool = False
-    ) -> tuple[int | None, bool]:
-        """Where the original holds or names it, and whether it holds it."""
-        folder = None if folder == -1 else folder
+    def _owner(self, path: Any, folder: int | None = None) -> _Owner | None:
         try:
-            status = os.stat(path, dir_fd=folder)
-            if folder is not None:
+            if folder not in (None, -1):
                 path = os.path.join(f"/proc/self/fd/{folder}", os.fsdecode(path))
+            status = os.stat(path)
             if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-                return None, False
-            if inode(status) in self.belongings.held:
-                return self.belongings.held[inode(status)], True
+                return None
+            held, named, _ = self.belongings
+            if inode(status) in held:
+                return _Owner(held[inode(status)], _real(path), "held")
             if self._is_own(path):
-                return None, False
-            parents = Path(os.path.realpath(os.fsdecode(path))).parents if or_inside else ()
-            inodes = (inode(status), *(inode(parent.stat()) for parent in parents))
+                return None
+            if inode(status) in named:
+                return _Owner(named[inode(status)], _real(path), "named")
+            # Native code makes files without an audit event.
+            if status.st_ctime_ns > self.started and _real(path) not in self.older:
+                return None
+            above = (inode(parent.stat()) for parent in Path(_real(path)).parents)
+            position = next((named[each] for each in above if each in named), None)
         except (OSError, ValueError, TypeError):
-            return None, False
-        named = self.belongings.named
-        return next((named[each] for each in inodes if each in named), None), False
+            return None
+        if position is None:
+            return None
+        self.older.add(_real(path))
+        return _Owner(position, _real(path), "inside")
 
-    def _back_up(self, path: Any, position: int, may_shrink: bool) -> None:
+    def _back_up(self, owner: _Owner, may_shrink: bool) -> bool:
         with suppress(OSError):
-            if os.path.getsize(path) <= LARGEST_COPIED:
-                real = os.path.realpath(os.fsdecode(path))
-                self.backups.setdefault(real, (Path(real).read_bytes(), position, may_shrink))
+            if os.path.getsize(owner.path) <= LARGEST_COPIED:
+                backup = Path(owner.path).read_bytes(), owner.position, may_shrink
+                self.backups.setdefault(owner.path, backup)
+                return True
+        return False
+
+    def _overwrite(self, owner: _Owner | None, verb: str) -> None:
+        """A dump may save to a file that the object names, and any hook to one in its folder.
+
+        Only leaving such a file empty or missing is damage.
+        """
+        if owner and (owner.how == "inside" or (owner.how == "named" and self.step == DUMP)):
+            self._back_up(owner, may_shrink=True)
+        elif owner:
+            self._refuse(owner.position, verb, owner.path)
+
+    def _remove(self, owner: _Owner | None, verb: str) -> None:
+        """A save may remove a file on its way to writing it again."""
+        is_saving = owner and self.step == DUMP and owner.how != "held"
+        if owner and not (is_saving and self._back_up(owner, may_shrink=True)):
+            self._refuse(owner.position, verb, owner.path)
 
     def _open(self, path: Any, _: object, flags: int) -> None:
-        if (
-            isinstance(path, int)
-            or not flags & _WRITES
-            or (flags & os.O_EXCL and os.path.exists(path))
-        ):
+        if isinstance(path, int) or not flags & _WRITES:
             return
-        position, is_held = self._owner(path)
-        # A dump may save to a file that the object names. Only emptying it is damage.
-        is_saving = self.step == DUMP and not is_held
-        if position is not None:
-            if flags & os.O_TRUNC and not is_saving:
-                self._refuse(position, "truncate", path)
-            if flags & os.O_TRUNC or not flags & os.O_APPEND:
-                self._back_up(path, position, may_shrink=is_saving)
-        if (flags & os.O_TRUNC or not os.path.exists(path)) and not os.path.isdir(path):
-            self.own_paths.add(os.path.realpath(os.fsdecode(path)))
-
-    def _make_folder(self, path: Any, *_: object) -> None:
         if not os.path.exists(path):
-            self.own_paths.add(os.path.realpath(os.fsdecode(path)))
+            if _real(path) not in self.backups:
+                self.own_paths.add(_real(path))
+        elif not flags & os.O_EXCL and (owner := self._owner(path)):
+            if flags & os.O_TRUNC:
+                self._overwrite(owner, "truncate")
+            elif not flags & os.O_APPEND:
+                self._back_up(owner, may_shrink=self.step == DUMP or owner.how == "inside")
+
+    def _make(self, path: Any, *_: object) -> None:
+        if not os.path.exists(path):
+            self.own_paths.add(_real(path))
 
     def _delete(self, path: Any, folder: int | None = None) -> None:
-        self._refuse(self._owner(path, folder, or_inside=True)[0], "delete", path)
+        self._remove(self._owner(path, folder), "delete")
 
     def _rename(self, source: Any, target: Any, source_folder: int, target_folder: int) -> None:
-        self._refuse(self._owner(source, source_folder)[0], "move", source)
-        position, is_held = self._owner(target, target_folder)
-        if is_held or self.step != DUMP:
-            self._refuse(position, "replace", target)
-        self.own_paths.add(os.path.realpath(os.fsdecode(target)))
+        self._remove(self._owner(source, source_folder), "move")
+        if owner := self._owner(target, target_folder):
+            self._overwrite(owner, "replace")
+        elif _real(target) not in self.backups:
+            self.own_paths.add(_real(target))
 
     def _truncate(self, path: Any, length: int) -> None:
         if isinstance(path, int):
             path = f"/proc/self/fd/{path}"
         if os.path.exists(path) and length < os.path.getsize(path):
-            self._refuse(self._owner(path)[0], "truncate", os.path.realpath(path))
+            self._overwrite(self._owner(path), "truncate")
 
     def _kill(self, pid: int, number: int) -> None:
         if number and pid != os.getpid():

@@ -12,15 +12,12 @@ from typing import Any, Final, NamedTuple
 
 from .. import _libraries
 from .._attempt import attempt
-from .._diagnose.dumps import Position
-from .._diagnose.loads import Rebuilding, watch_load
+from .._diagnose.crashes import crashing_part
 from .._diagnose.search import Culprit
 from .._guard import belongings, threads
-from .._guard.child import Child, ForkError, Idle, run_in_child
-from .._guard.harm import DUMP
+from .._guard.child import Child, ForkError, Idle
 from .._guard.messages import ChildExit, Send, Step
 from .._guard.raised import Raised
-from .._serializers import registry
 from .._serializers.base import Codec
 from .._text import message_of
 from .._use import probes
@@ -315,33 +312,16 @@ class _Executor:
         send(_Imported([name for name in new if name.partition(".")[0] in known_modules]))
 
     def _culprit(self, codec: Codec, step: str, ended: ChildExit) -> Culprit:
-        """Do the step again in a child that reports each move, up to the crash."""
-        search, record = self.original.search, self.original.record
-        is_traceable = step == "load" or (step == DUMP and (codec.pickler or codec.local))
-        if ended.kind == "timeout" or not record.objects or not is_traceable:
-            return search.root()  # after a hang, that would take as long again
-        stand_in = codec if codec.replayable else registry.builtin("pickle2")
-
-        def work(send: Send) -> None:
-            original, guard = self._prepare(send)
-            guard.step(codec.name, DUMP)
-            if step == DUMP:
-                attempt(search.watching_dump(codec), send)
-            else:
-                data, _ = attempt(stand_in.dumps, original.obj)
-                send(search.numbering(codec) if stand_in is codec else {})
-                guard.step(codec.name, "load")
-                attempt(watch_load, data, send)
-
-        last: dict[type, Any] = {}
+        if ended.kind == "timeout":  # looking for the part would take as long again
+            return self.original.search.root()
         self.locks.search()
-        if not run_in_child(
-            work, self.timeout, lambda m: last.update({type(m): m}), self.locks.found
-        ):
-            return search.root()
-        if step == DUMP:
-            return search.at(last.get(Position))
-        return search.rebuilt_part(last.get(Rebuilding), last.get(dict, {}))
+        return crashing_part(
+            self.original.search,
+            codec,
+            step,
+            lambda send: self._prepare(send)[1].step,
+            self.locks.found,
+        )
 
 
 def _taken(waiting: list[Codec], queue: int) -> Iterator[Codec]:

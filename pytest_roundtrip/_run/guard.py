@@ -2,11 +2,12 @@
 
 import gc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
 from .._guard import belongings, descriptors
 from .._guard.belongings import Belongings
+from .._guard.descriptors import Appender
 from .._guard.harm import USE, Harm, HarmWatch
 from .._guard.messages import Send, Step
 from .._guard.raised import Warned
@@ -49,8 +50,8 @@ class Guard:
 class ChildGuard(Guard):
     is_active = True
 
-    def __init__(self, send: Send, watch: HarmWatch) -> None:
-        self.send, self.watch = send, watch
+    def __init__(self, send: Send, watch: HarmWatch, appenders: Sequence[Appender] = ()) -> None:
+        self.send, self.watch, self.appenders = send, watch, appenders
         self.on_error: Callable[[BaseException], None] = lambda _: None
         self.warned: dict[Warned, None] = {}
         warnings.showwarning = self._collect  # type: ignore[assignment]
@@ -58,11 +59,11 @@ class ChildGuard(Guard):
     @classmethod
     def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
         held = belongings.held_inodes(record)
-        descriptors.make_private(writable=belongings.open_files(record))
+        appenders = descriptors.make_private(writable=belongings.open_files(record))
         watch = HarmWatch(
             lambda: belongings.belongings_of(record, held), belongings.descriptors_of(record)
         )
-        return cls(send, watch)
+        return cls(send, watch, appenders)
 
     @classmethod
     def in_worker(cls, send: Send, owned: Belongings, own_paths: frozenset[str]) -> "ChildGuard":
@@ -73,6 +74,8 @@ class ChildGuard(Guard):
 
     def step(self, serializer: str | None, name: str, extra_seconds: float = 0) -> None:
         self.watch.enter(name)
+        for appender in self.appenders:
+            appender.pass_on()
         self.send(Step(serializer, name, extra_seconds))
 
     def keep(self, result: Any) -> None:

@@ -83,6 +83,8 @@ def _finish_lazy_modules(obj: object) -> None:
             for name in ("_initialize_hook", "_load_hook"):
                 if handle := vars(module).pop(name, None):
                     handle.remove()
+            if isinstance(module, torch.nn.Linear):
+                module.in_features = module.weight.shape[1]
             module.__class__ = module.cls_to_become or type(module)
 
 

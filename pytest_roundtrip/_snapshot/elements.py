@@ -32,6 +32,8 @@ def rounding(before: Any, after: Any, epsilon: float) -> Tolerance | None:
 
     Both are arrays, of any library, of the elements that aren't NaN on both sides.
     """
+    if not len(before):
+        return None
     size, error = abs(before), abs(after - before)
     largest, worst = float(size.max()), float(error.max())
     if not 0 < worst <= largest * math.sqrt(epsilon) < math.inf:

@@ -136,8 +136,14 @@ def _record(
     for entry in entries:
         if entry.serializer in sound:
             folder.write(home, entry)
-    failed = [name for name in names if name not in sound & passed]
-    return checked._replace(remarks=tuple(f"Nothing was recorded under {name}." for name in failed))
+    written = sound & passed
+    remarks = (
+        f"recorded {home.parent.name}/{home.name}/{label}/{name}"
+        if name in written
+        else f"nothing was recorded under {name}"
+        for name in names
+    )
+    return checked._replace(remarks=tuple(remarks))
 
 
 def _check_entries(

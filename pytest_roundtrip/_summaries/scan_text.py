@@ -29,8 +29,9 @@ def lines(scan: dict[str, Any], verbose: bool) -> Iterator[str]:
     yield f"Scanned {objects} of {classes}: {causes_found} to fix or accept."
     checked, not_built = scan["public_checked"], scan["public_not_built"]
     total = len(checked) + len(not_built) + len(scan["public_skipped"])
-    yield f"Coverage: {len(checked):,} of {total:,} public classes checked" + (
-        printable(f": {_listed(list(map(short_name, checked)), verbose)}") if checked else ""
+    yield (
+        f"Coverage: {len(checked):,} of {total:,} public classes checked, counting parts and bases"
+        + (printable(f": {_listed(list(map(short_name, checked)), verbose)}") if checked else "")
     )
     if not_built:
         yield printable(f"No test built: {_listed(list(map(short_name, not_built)), verbose)}")

@@ -75,9 +75,9 @@ def test_torchscript_is_compared_by_code_and_state():
     ],
 )
 def test_code_that_a_load_only_spells_otherwise_is_equal(make):
-    with torch.no_grad():  # or a deep copy's parameters would send their gradients back
-        report = check(make(), ["torch_jit", "deepcopy"])
-    assert report.ok, str(report)
+    report = check(make(), ["torch_jit", "deepcopy"])
+    # A deep copy's parameters send their gradients back, which is another matter.
+    assert {(f.serializer, f.kind) for f in report.findings} <= {("deepcopy", "entangled")}
 
 
 def test_torchscripts_constants_count():

@@ -9,6 +9,7 @@ import pickle
 import random
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -149,19 +150,65 @@ def test_a_dump_may_save_less_than_before_or_save_by_replacing(tmp_path):
     assert path.read_text() == "new"
 
 
+class SavesAndCleansUp(ActsWhenDropped):
+    def __getstate__(self):
+        self.save(self.path)
+        return vars(self)
+
+
+def save_again(path):
+    Path(path).write_text("precious")
+
+
+def save_through_another_file(path):
+    os.remove(path)
+    save_again(f"{path}.new")
+    os.replace(f"{path}.new", path)
+
+
+@WAYS
+@pytest.mark.parametrize("save", [save_again, save_through_another_file])
+def test_a_file_that_the_dump_saved_to_is_still_the_originals(precious, save, options):
+    obj = SavesAndCleansUp(path=precious, save=save, act=os.remove, is_copy=False)
+    assert found(obj, ignore="is_copy", **options) == {("entangled", "obj.path")}
+
+
+def test_a_dump_cannot_leave_a_named_file_missing(precious):
+    obj = ActsOnItsPart(part=precious, act=os.remove)
+    assert found(obj, ignore="act") >= {("mutation", "obj.part")}
+
+
+def start_the_log_anew(folder):
+    Path(folder, "results.csv").write_text("")
+
+
+def export_natively(folder):
+    sqlite3.connect(path := Path(folder, "export.db")).close()
+    path.unlink()
+
+
+@WAYS
+def test_in_a_named_folder_a_load_may_not_empty_a_file_but_may_delete_its_own(precious, options):
+    emptying = ActsOnLoad(path=precious.parent, act=start_the_log_anew)
+    assert found(emptying, **options) == {("mutation", "obj.path")}
+    assert not found(ActsOnLoad(path=precious.parent, act=export_natively), **options)
+
+
 class Reopens:
-    def __init__(self, file):
-        self.file = file
+    def __init__(self, file, pending):
+        self.file, self.pending = file, pending
 
     def __reduce__(self):
+        self.file.write(self.pending)
         self.file.flush()
         return Path.read_text, (Path(self.file.name),)
 
 
-def test_a_load_can_read_what_the_dump_flushed(tmp_path):
-    with open(tmp_path / "log", "w") as file:
+@pytest.mark.parametrize(("mode", "pending"), [("w", ""), ("a", " and appended")])
+def test_a_load_can_read_what_the_dump_flushed(tmp_path, mode, pending):
+    with open(tmp_path / "log", mode) as file:
         file.write("buffered")
-        assert "'buffered'" in only(check(Reopens(file))).message
+        assert f"'buffered{pending}'" in only(check(Reopens(file, pending))).message
 
 
 @WAYS

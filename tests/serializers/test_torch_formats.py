@@ -4,7 +4,6 @@ import multiprocessing
 import sys
 import tempfile
 import threading
-from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import psutil
@@ -14,8 +13,9 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 from support import Box, Drops, check, noted, only, suite, topics
+from support.datasets import ForWorkers, Rows, first
 from torch import nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 from torchmetrics import MeanMetric
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -217,31 +217,6 @@ def test_save_pretrained_as_an_inline_serializer(tmp_path):
     assert check(model, [whole], compare="weights", **options).ok
     assert check(model, [lossy], compare="weights").findings[0].path == "obj.transformer.wte.weight"
     assert only(check(model, [lossy], compare="use", **options)).path == "use(obj)"
-
-
-class Rows(Dataset):
-    def __init__(self, **fields):
-        vars(self).update(fields, rows=torch.arange(4.0))
-
-    def __len__(self):
-        return 1
-
-    def __getitem__(self, index):
-        if hasattr(self, "count"):
-            self.count.value += 1
-            return self.count.value
-        return self.rows.add_(1)[index].item()
-
-
-class ForWorkers(Rows):
-    pass
-
-
-ForkingPickler.register(ForWorkers, lambda _: (ForWorkers, ()))
-
-
-def first(dataset):
-    return dataset[0]
 
 
 def works_in_a_real_worker(dataset):

@@ -55,7 +55,7 @@ def own_children():
     """Without the helper that `multiprocessing` starts for other tests' locks."""
     import psutil
 
-    children = psutil.Process().children(recursive=True)
+    children = psutil.Process().children()
     is_zombie = psutil.STATUS_ZOMBIE.__eq__
     return [
         c for c in children if is_zombie(c.status()) or "resource_tracker" not in c.cmdline()[-1]
