@@ -113,9 +113,9 @@ def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
     (worker,) = own_children()
     assert elsewhere([]).ok
     assert own_children() == [worker]
-    here = os.getpid()
+    here, group = os.getpid(), worker.pid
     killed = elsewhere(
-        [], use=lambda _: os.getpid() == here or (os.killpg(worker.pid, 9), os._exit(0))
+        [], use=lambda _: os.getpid() == here or (os.killpg(group, 9), os._exit(0))
     )
     assert only(killed).kind == "crash"
     assert elsewhere([]).ok
