@@ -7,7 +7,7 @@ import pytest
 # Patterns of objects, by reason.
 NOT_COMPUTABLE = {
     "its fused cell has no CPU kernel": "nn.GRU nn.GRUCell",
-    "quantizing is a CUDA kernel with no CPU twin": "tensor.q*",
+    "quantizing is a CUDA kernel with no CPU twin": "tensor.q* module.fake_quantize",
 }
 
 

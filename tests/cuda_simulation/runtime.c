@@ -73,8 +73,15 @@ cudaError_t cudaDriverGetVersion(int *version) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetLastError(void) { return cudaSuccess; }
-cudaError_t cudaPeekAtLastError(void) { return cudaSuccess; }
+static __thread cudaError_t last_error;
+
+cudaError_t cudaPeekAtLastError(void) { return last_error; }
+
+cudaError_t cudaGetLastError(void) {
+  cudaError_t error = last_error;
+  last_error = cudaSuccess;
+  return error;
+}
 
 /* Memory. Pinned memory is kept from a child too, as the driver keeps it. */
 
@@ -188,14 +195,14 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode
   return cudaSuccess;
 }
 
-/* A kernel can't run. cpu_kernels.py replaces those that it can, and the others do nothing. */
+/* A kernel can't run. cpu_kernels.py replaces those that it can, and the others fail. */
 
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                              size_t shared_bytes, cudaStream_t stream) {
-  return enter();
+  return last_error = cudaErrorNotSupported;
 }
 
-int __cudaLaunchKernel(void) { return enter(); }
+int __cudaLaunchKernel(void) { return last_error = cudaErrorNotSupported; }
 int __cudaPushCallConfiguration(void) { return 0; }
 int __cudaPopCallConfiguration(void) { return 0; }
 

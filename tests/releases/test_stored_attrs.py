@@ -1,5 +1,7 @@
 """CI records this on attrs 22.1.0, and checks it on the release that broke it and the next."""
 
+from importlib.metadata import version
+
 import pytest
 
 from pytest_roundtrip import RoundtripError
@@ -14,7 +16,7 @@ class Point:
 
 
 def test_a_slotted_class(roundtrip, stored_by_a_release):
-    if attrs.__version__ != "22.2.0":
+    if version("attrs") != "22.2.0":
         roundtrip.stored(Point(1, 2), "point")
         return
     with pytest.raises(RoundtripError, match=r"obj\.x: the old copy lacks"):
