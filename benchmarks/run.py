@@ -137,7 +137,10 @@ def sets() -> None:
 
 
 def scan() -> None:
-    for package, suite in (("sympy", "sympy.core.tests"), ("networkx", "networkx.classes")):
+    for package, suite in (
+        ("sympy", "sympy.core.tests.test_match"),
+        ("networkx", "networkx.algorithms.shortest_paths.tests"),
+    ):
         command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--pyargs", suite]
         run = partial(subprocess.run, capture_output=True, check=False, cwd=tempfile.gettempdir())
         scanned = timed(run, [*command, f"--roundtrip-scan={package}"])

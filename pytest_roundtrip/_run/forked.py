@@ -262,7 +262,7 @@ class _Executor:
     ) -> None:
         """Runs in the child."""
         original, guard = self._prepare(send)
-        known_modules = set(sys.modules)
+        modules_before = len(sys.modules)  # listing them would copy many of the parent's pages
         if self.prints_first:
             probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
         # What the fork itself changed is no mutation. If it shows, the next child records anew.
@@ -307,9 +307,11 @@ class _Executor:
                 )
             )
 
-        # Only parts of packages that are in use, which can't be strangers to the test.
-        new = (name for name in list(sys.modules) if name not in known_modules)
-        send(_Imported([name for name in new if name.partition(".")[0] in known_modules]))
+        if len(sys.modules) > modules_before:
+            # Only parts of packages that are in use, which can't be strangers to the test.
+            names = list(sys.modules)
+            old, new = set(names[:modules_before]), names[modules_before:]
+            send(_Imported([name for name in new if name.partition(".")[0] in old]))
 
     def _culprit(self, codec: Codec, step: str, ended: ChildExit) -> Culprit:
         if ended.kind == "timeout":  # looking for the part would take as long again

@@ -115,11 +115,9 @@ def operators_with_both_kernels():
         namespace, _, full_name = qualified.partition("::")
         name, _, overload = full_name.partition(".")
         is_left = name in NOT_COMPUTING or "sparse" in name or "quantize_per" in name
-        if (
-            namespace == "aten"
-            and not is_left
-            and all(has_kernel(qualified, k) for k in ("CPU", "CUDA"))
-        ):
+        # On the CPU, an operator over lists is a loop over the plain one.
+        runs_on_cpu = name.startswith("_foreach_") or has_kernel(qualified, "CPU")
+        if namespace == "aten" and not is_left and runs_on_cpu and has_kernel(qualified, "CUDA"):
             operator = getattr(getattr(torch.ops.aten, name, None), overload or "default", None)
             if operator is not None and not operator.is_view:
                 yield full_name, operator

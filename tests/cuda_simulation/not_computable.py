@@ -6,7 +6,8 @@ import pytest
 
 # Patterns of objects, by reason.
 NOT_COMPUTABLE = {
-    "its fused cell has no CPU kernel": "nn.GRU nn.GRUCell",
+    "its fused kernel has no CPU twin": "nn.GRU nn.GRUCell nn.RMSNorm",
+    "adding sparse tensors is a CUDA kernel with no CPU twin": "optim.SparseAdam",
     "quantizing is a CUDA kernel with no CPU twin": "tensor.q* module.fake_quantize",
 }
 

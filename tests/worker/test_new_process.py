@@ -114,9 +114,7 @@ def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
     assert elsewhere([]).ok
     assert own_children() == [worker]
     here, group = os.getpid(), worker.pid
-    killed = elsewhere(
-        [], use=lambda _: os.getpid() == here or (os.killpg(group, 9), os._exit(0))
-    )
+    killed = elsewhere([], use=lambda _: os.getpid() == here or (os.killpg(group, 9), os._exit(0)))
     assert only(killed).kind == "crash"
     assert elsewhere([]).ok
     client.shut_down()
