@@ -33,17 +33,26 @@ def held_by_classes(classes: Iterable[type]) -> set[int]:
     return _held(level)
 
 
-def held_by_modules(module_globals: ModuleGlobals, classes: Iterable[type]) -> set[int]:
-    """Every module's globals, and what `functools.cache` and `lru_cache` have returned."""
-    values = module_globals.values()
-    members = [v for cls in classes for base in mro(cls) for v in namespace(base).values()]
+def memoized_by_methods(classes: Iterable[type]) -> set[int]:
+    bases = {id(base): base for cls in classes for base in mro(cls)}
+    members = [member for base in bases.values() for member in namespace(base).values()]
     members += [v.__func__ for v in members if type(v) is staticmethod or type(v) is classmethod]
-    functions = (value for value in (*values, *members) if type(value) is FunctionType)
+    return _memoized_by(members)
+
+
+def held_by_modules(module_globals: ModuleGlobals) -> set[int]:
+    """Every module's globals, and what its functions have memoized. This is slow."""
+    values = module_globals.values()
+    return {*map(id, values), *_memoized_by(values)}
+
+
+def _memoized_by(values: list[Any]) -> set[int]:
+    """What `functools.cache` and `lru_cache` have returned."""
+    functions = (value for value in values if type(value) is FunctionType)
     # A library's own decorator often wraps one of those.
     wrapped = gc.get_referents(*(cell for each in functions for cell in each.__closure__ or ()))
-    caches = [value for value in (*values, *members, *wrapped) if type(value) is _MEMOIZED]
-    results = [part for cache in caches for part in gc.get_referents(cache)]
-    return {*map(id, values), *_held(results)}
+    caches = [value for value in (*values, *wrapped) if type(value) is _MEMOIZED]
+    return _held(gc.get_referents(*caches))
 
 
 def _held(level: list[Any]) -> set[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Final
 
 from .._attempt import attempt
@@ -103,25 +103,27 @@ def _shared_state(original: Original, codec: Codec, copy: Recording) -> Differen
     # A user's serializer that copies nothing would make everything look like a singleton.
     judge = codec if codec.plain else registry.builtin("deepcopy")
 
-    @cache
-    def held_by_modules() -> set[int]:
-        return common_parts.held_by_modules(original.recorder.module_globals, record.classes)
+    near = cache(partial(common_parts.memoized_by_methods, record.classes))
+    far = cache(partial(common_parts.held_by_modules, original.recorder.module_globals))
+
+    def is_memoized(part: object) -> bool:
+        return id(part) in near() or id(part) in far()
+
+    def is_singleton(part: object) -> bool:
+        with predicting_crashes():
+            return attempt(lambda: judge.loads(judge.dumps(part)))[0] is part
 
     def is_common(node: int) -> bool:
         part = record.objects[node]
         if node and id(part) in (original.held_by_classes or ()):
             return True
         is_shared = id(part) in copy.nodes_by_id
-        if node and (is_shared or node in record.elements) and id(part) in held_by_modules():
+        if is_shared and record.forms[node].kind is Kind.RECORD and is_singleton(part):
             return True
-        if not is_shared or record.forms[node].kind is not Kind.RECORD:
-            return False
-        with predicting_crashes():
-            return attempt(lambda: judge.loads(judge.dumps(part)))[0] is part
+        may_be_shared = is_shared or node in record.elements
+        return bool(node) and may_be_shared and is_memoized(part)
 
-    return entanglement.shared_state(
-        record, copy, original.rules.ignore, is_common, lambda part: id(part) in held_by_modules()
-    )
+    return entanglement.shared_state(record, copy, original.rules.ignore, is_common, is_memoized)
 
 
 def _add_opaque(found: Differences, original: Original, copy: Snapshot, asks_hooks: bool) -> None:

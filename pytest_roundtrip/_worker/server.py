@@ -168,11 +168,11 @@ class _Server:
                 os.close(descriptor)
             if not self.spares:
                 self.spares.append(self._fork_spare(connection))
-            self.exiting.close()
+                self.exiting.close()
             if ended := child.listen(request.timeout, send, watching=connection):
                 send(ended)
             send(Done())
-            self.exiting = stack.pop_all()  # the next job needn't wait for its exit either
+            self.exiting.enter_context(stack.pop_all())  # no job waits for an exit either
 
     def _branch(self, request: Branch, connection: Connection) -> str:
         imports = request.imports
