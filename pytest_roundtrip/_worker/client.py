@@ -103,6 +103,17 @@ def start() -> None:
         _running.append(_Worker())
 
 
+def _connect(chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
+    if not _running or _running[0].owner == os.getpid():
+        start()
+    try:
+        return _running[0].warmest(chain, where)
+    except (EOFError, ConnectionError):  # it was killed, and hadn't ended yet
+        shut_down()
+        start()
+        return _running[0].warmest(chain, where)
+
+
 def run(
     job: Callable[[list[int], Send], None],
     chain: Sequence[Imports],
@@ -112,8 +123,7 @@ def run(
     descriptors: Sequence[int] = (),
 ) -> ChildExit | None:
     """Do the job in a process with none of this one's state, and that has done no other job."""
-    if not _running or _running[0].owner == os.getpid():
-        start()
+    connection = _connect(chain, where)
     worker, exits = _running[0], list[ChildExit]()
 
     def sort(message: Any) -> None:
@@ -122,7 +132,7 @@ def run(
         (exits.append if type(message) is ChildExit else receive)(message)
 
     try:
-        with worker.warmest(chain, where) as connection:
+        with connection:
             request = Request(
                 pickle.dumps(job, pickle.HIGHEST_PROTOCOL), where, timeout, len(descriptors)
             )
