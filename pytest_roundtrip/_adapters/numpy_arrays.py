@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._snapshot.classes import attributes
-from .._snapshot.elements import Elements, Tolerance, Unequal, rounding, stored_view
+from .._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, rounding, stored_view
 from .._snapshot.parts import ITEMS, Adapter, Label, Numbers, Parts, Text, fact
 
 _DTYPE, _SHAPE, _VALUES, _METADATA = map(fact, ("dtype", "shape", "values", "dtype metadata"))
 _STRIDES, _FLAGS = fact("strides", "layout"), fact("flags", "layout")
+_WRITEABLE, _READ_ONLY = Text("writeable"), Text("read-only")
 
 
 class ArrayElements(Elements):
@@ -84,6 +85,8 @@ def _memory(array: Any) -> int | None:
 
 
 def _values(array: Any, memory: int | None) -> Elements:
+    if array.nbytes <= KEPT_BYTES and 0 not in array.strides:  # most are, and this is quicker
+        return ArrayElements(array.dtype, array.shape, array.shape, array.tobytes, memory)
     stored, strides = stored_view(array.shape, array.strides, array.itemsize or 1)
     view = array
     if len(stored) != array.ndim:
@@ -99,17 +102,18 @@ def _values(array: Any, memory: int | None) -> Elements:
 
 def _array(obj: Any) -> Parts:
     array = np.ndarray.view(obj, type=np.ndarray)  # runs none of a subclass's code
+    dtype, shape, strides = array.dtype, array.shape, array.strides
+    if 0 in shape or 1 in shape:  # no step is ever taken along these
+        strides = tuple(s for s, n in zip(strides, shape, strict=True) if n > 1 and array.size)
     parts: Parts = {
-        _DTYPE: _name(array.dtype),
-        _SHAPE: Numbers(array.shape),
-        _STRIDES: Numbers(
-            s for s, n in zip(array.strides, array.shape, strict=True) if n > 1 and array.size
-        ),
-        _FLAGS: Text("writeable" if array.flags.writeable else "read-only"),
+        _DTYPE: _name(dtype),
+        _SHAPE: Numbers(shape),
+        _STRIDES: Numbers(strides),
+        _FLAGS: _WRITEABLE if array.flags.writeable else _READ_ONLY,
     }
-    if array.dtype.metadata:
-        parts[_METADATA] = dict(array.dtype.metadata)
-    if array.dtype.hasobject:
+    if dtype.metadata:
+        parts[_METADATA] = dict(dtype.metadata)
+    if dtype.hasobject:
         parts[ITEMS] = array.tolist()
     else:
         parts[_VALUES] = _values(array, _memory(array))

@@ -16,7 +16,7 @@ from .._snapshot.stdlib_streams import raw_file
 Inode = tuple[int, int]
 _LONGEST_PATH: Final = 4096
 _MOST_DESCRIPTORS: Final = 1 << 16
-_LEAST_PID: Final = 100  # smaller numbers are everywhere, and mean something else
+_PIDS: Final = range(100, 1 << 22)  # smaller numbers are everywhere, and mean something else
 
 
 class Belongings(NamedTuple):
@@ -63,26 +63,37 @@ def descriptors_of(record: Recording) -> dict[int, int]:
     return found | open_files(record)
 
 
-def belongings_of(record: Recording, held: dict[Inode, int]) -> Belongings:
+def belongings_of(record: Recording) -> Belongings:
     named: dict[Inode, int] = {}
-    pids: dict[int, int] = {}
+    numbers: dict[int, int] = {}
     nearby: set[str] = set()
     with suppress(OSError):
         nearby = set(os.listdir())
     for position, cell in enumerate(record.cells):
-        if type(cell) is int and cell >= _LEAST_PID:
-            pids.setdefault(cell, position)
+        if type(cell) is int and cell in _PIDS:
+            numbers.setdefault(cell, position)
         elif isinstance(cell, str | bytes) and len(cell) < _LONGEST_PATH:
-            with suppress(OSError, ValueError):
+            try:
                 if os.sep in (text := os.fsdecode(cell)) or text in nearby:
                     named.setdefault(inode(os.stat(os.path.expanduser(text))), position)
+            except (OSError, ValueError):
+                continue
     for folder in (os.sep, os.curdir, tempfile.gettempdir()):  # all sorts of things lie in these
         with suppress(OSError):
             named.pop(inode(os.stat(folder)), None)
-    return Belongings(held, named, pids)
+    pids = {number: position for number, position in numbers.items() if _may_be_process(number)}
+    return Belongings(_held_inodes(record), named, pids)
 
 
-def held_inodes(record: Recording) -> dict[Inode, int]:
+def _may_be_process(number: int) -> bool:
+    try:
+        os.getpgid(number)
+    except (OSError, AttributeError) as error:  # Windows can't tell
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+def _held_inodes(record: Recording) -> dict[Inode, int]:
     found = {}
     for descriptor, position in open_files(record).items():
         with suppress(OSError):

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
@@ -46,11 +46,11 @@ class HarmWatch:
 
     def __init__(
         self,
-        find_belongings: Callable[[], Belongings],
+        belongings: Belongings,
         descriptors: dict[int, int],
         own_paths: frozenset[str] = frozenset(),
     ) -> None:
-        self.find_belongings = find_belongings
+        self.belongings = belongings
         self.step, self.is_busy = USE, False
         self.harm: list[Harm] = []
         self.own_paths = set(own_paths)  # made by the dump or the copy
@@ -82,11 +82,8 @@ class HarmWatch:
                 finally:
                     self.is_busy = False
 
-        sys.addaudithook(audit)
-
-    @cached_property
-    def belongings(self) -> Belongings:
-        return self.find_belongings()
+        if any(belongings):  # each call of `id` runs it, which slows dill by a fifth
+            sys.addaudithook(audit)
 
     def enter(self, step: str) -> None:
         """End the last step. Closing and shortening raise no audit event, so they show only now."""

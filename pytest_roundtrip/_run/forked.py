@@ -243,6 +243,7 @@ class _Executor:
 
     def _prepare(self, send: Send) -> tuple[Original, ChildGuard]:
         """Runs in the child."""
+        send(Step(None, _READING, OWN_WORK_SECONDS))
         original, guard = self.original, ChildGuard.in_fork(send, self.original.record)
         if (devices := self.devices) and (self.on_host or devices.lost_to_fork()):
 

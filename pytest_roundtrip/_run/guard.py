@@ -58,16 +58,13 @@ class ChildGuard(Guard):
 
     @classmethod
     def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
-        held = belongings.held_inodes(record)
+        owned = belongings.belongings_of(record)  # before its files become private copies
         appenders = descriptors.make_private(writable=belongings.open_files(record))
-        watch = HarmWatch(
-            lambda: belongings.belongings_of(record, held), belongings.descriptors_of(record)
-        )
-        return cls(send, watch, appenders)
+        return cls(send, HarmWatch(owned, belongings.descriptors_of(record)), appenders)
 
     @classmethod
     def in_worker(cls, send: Send, owned: Belongings, own_paths: frozenset[str]) -> "ChildGuard":
-        return cls(send, HarmWatch(lambda: owned, {}, own_paths))
+        return cls(send, HarmWatch(owned, {}, own_paths))
 
     def _collect(self, message: object, category: type, file: str, line: int, *_: object) -> None:
         self.warned[Warned.of(message, category, file, line)] = None

@@ -119,11 +119,7 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard, uses: bool) 
     if codec.to_worker:
         data = data._replace(keeps_open=None)
     is_known = codec.builtin and not codec.stored
-    owned = _NOTHING
-    if not record.inert:
-        owned = guard.belongings() or belongings.belongings_of(
-            record, belongings.held_inodes(record)
-        )
+    owned = _NOTHING if record.inert else guard.belongings() or belongings.belongings_of(record)
     return _Job(
         codec.name,
         None if is_known else _pack((codec.loads, codec.replayable), what),

@@ -110,6 +110,8 @@ class Adapter:
     owned: bool = True
     # Whether `parts` holds all that a serializer visits. If not, a use may have changed the rest.
     complete: bool = False
+    # Says which instances are exceptions to `complete`.
+    hides_state: Callable[[Any], bool] | None = None
     # If given, an instance that is a module's global has that name as a part.
     identity: Label | None = None
     probe: Probe | None = None

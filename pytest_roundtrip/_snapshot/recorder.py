@@ -210,6 +210,8 @@ class _Walk:
         recording.cells += parts.values()
         if layout.is_users:
             self._count_adapted(value, layout.form)
+        if layout.adapter and layout.adapter.hides_state:
+            recording.has_hidden_state |= layout.adapter.hides_state(value)
         if layout.probe:
             recording.probes.append((node, layout.probe))
         return layout.form

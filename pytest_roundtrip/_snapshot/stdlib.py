@@ -1,6 +1,7 @@
 """The state of standard types whose attributes alone would mislead."""
 
 import functools
+import sys
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -138,6 +139,17 @@ def _named(name: Callable[[Any], object]) -> Adapter:
     return _value(lambda obj: {fact("name"): Text(name(obj))}, owned=False)
 
 
+def _module_name(module: Any) -> Any:
+    return vars(module).get("__name__")
+
+
+def _is_stored_whole(module: Any) -> bool:
+    """dill stores the whole namespace of a module that isn't installed."""
+    file = str(vars(module).get("__file__", sys.base_prefix))
+    is_installed = file.startswith(sys.base_prefix) or "site-packages" in file
+    return not (is_installed and sys.modules.get(_module_name(module)) is module)
+
+
 def _weak_proxy(proxy: Any) -> Parts:
     try:
         return {fact("referent"): getattr(proxy.__repr__, "__self__", None)}
@@ -148,8 +160,7 @@ def _weak_proxy(proxy: Any) -> Parts:
 _PROXY: Final = _value(_weak_proxy, owned=False)
 
 ADAPTERS: Final[dict[str, Adapter]] = {
-    # dill stores the whole namespace of a module that isn't installed.
-    "module": replace(_named(lambda module: vars(module).get("__name__")), complete=False),
+    "module": replace(_named(_module_name), hides_state=_is_stored_whole),
     "logging.Logger": _named(lambda logger: logger.name),
     "enum.Enum": _value(_enum, owned=False),
     "code": _value(code_parts, owned=False),

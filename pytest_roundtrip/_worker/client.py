@@ -32,6 +32,8 @@ _PROGRAM: Final = (
 class _Worker:
     def __init__(self) -> None:
         self.owner, self.forks, self.key = os.getpid(), can_fork(), os.urandom(32)
+        self.last_chain: Sequence[Imports] | None = None
+        self.last_address = ""
         seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         with ExitStack() as stack:
             self.output = stack.enter_context(tempfile.TemporaryFile())
@@ -78,6 +80,9 @@ class _Worker:
 
     def warmest(self, chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
         """To the last process of the chain whose imports work ahead of a fork."""
+        if chain == self.last_chain:  # as for most of a check's serializers
+            with suppress(EOFError, OSError):
+                return self.connect(self.last_address, IMPORT_SECONDS)
         address, connection = self.address, self.connect(self.address, IMPORT_SECONDS)
         for imports in chain if self.forks else ():
             with connection:
@@ -87,6 +92,7 @@ class _Worker:
                 address, connection = branch, self.connect(branch, IMPORT_SECONDS / 4)
             except (EOFError, OSError):
                 return self.connect(address, IMPORT_SECONDS)
+        self.last_chain, self.last_address = chain, address
         return connection
 
 

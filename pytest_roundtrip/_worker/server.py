@@ -22,9 +22,11 @@ from .. import _libraries
 from .._guard.child import Child
 from .._guard.messages import Done, Send, post
 from .._guard.raised import Raised
+from .._serializers import registry
 from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
 from .._snapshot.recorder import Recorder
+from .huge_pages import use_huge_pages
 from .surroundings import Surroundings
 from .warm_imports import Imports
 
@@ -33,8 +35,8 @@ _MOST_SPARES: Final = 9  # one more than a check with the default serializers ta
 _PAUSE_SECONDS: Final = 0.05
 _UNUSED_SECONDS: Final = 10
 _MOST_AT_ONCE: Final = 200  # descriptors in one message
-# Every job needs these. They are named here, and not imported, since they use this package.
-_CHECKER: Final = ("dill", "cloudpickle", "pytest_roundtrip._run.new_process")
+# Every job needs it. It is named here, and not imported, since it uses this package.
+_JOBS: Final = "pytest_roundtrip._run.new_process"
 
 
 class Branch(NamedTuple):
@@ -59,9 +61,8 @@ def serve(folder: str, forks: bool) -> None:
     # Only the user can enter the folder. A Windows pipe has no folder, and needs the key.
     is_posix = os.name == "posix"
     listener = Listener(os.path.join(folder, "0")) if is_posix else Listener(authkey=key)
-    for name in _CHECKER:
-        with suppress(ImportError):
-            import_module(name)
+    import_module(_JOBS)
+    registry.warm_up()
     # A tracker of its own would unlink the shared memory that a copy attaches to.
     resource_tracker.register = resource_tracker.unregister = lambda *_: None
     print(listener.address, flush=True)
@@ -107,6 +108,9 @@ class _Server:
         # Forked ahead, so that no job waits for a fork.
         self.spares: list[tuple[Child, Connection]] = []
         self.exiting = ExitStack()
+        # Each job empties this cache, and freeing what it holds would copy a thousand pages.
+        self.finders = list(sys.path_importer_cache.values())
+        sys.path_importer_cache.clear()
 
     def run(self) -> NoReturn:
         gc.freeze()
@@ -176,6 +180,8 @@ class _Server:
 
     def _branch(self, request: Branch, connection: Connection) -> str:
         imports = request.imports
+        if imports.modules and not imports.fingerprint and sys.modules.keys() >= {*imports.modules}:
+            return str(self.listener.address)
         if imports in self.branches and os.waitpid(self.branches[imports][1], os.WNOHANG)[0]:
             os.close(self.branches.pop(imports)[2])
         if imports not in self.branches:
@@ -201,6 +207,8 @@ class _Server:
             connection.close()
             self.listener._listener._socket.close()  # type: ignore[attr-defined]
             _import(imports.modules)
+            if set(imports.modules) <= set(_libraries.SLOW_IMPORTS):
+                use_huge_pages()  # not in the forks below it, which would each get a copy
             _Server(listener, self.folder).run()
         finally:
             os._exit(1)

@@ -34,11 +34,10 @@ class Surroundings(NamedTuple):
         sys.path[:] = self.path
         sys.path_importer_cache.clear()
         os.chdir(self.directory)
-        for name in os.environ.keys() - self.environment.keys():
+        present = dict(os.environ)
+        for name in present.keys() - self.environment.keys():
             del os.environ[name]
-        os.environ.update(
-            item for item in self.environment.items() if item not in os.environ.items()
-        )
+        os.environ.update(self.environment.items() - present.items())
         sys.meta_path[:] = [self, *(f for f in sys.meta_path if type(f) is not Surroundings)]
 
     def find_spec(

@@ -118,7 +118,7 @@ def plan(modules: Iterable[str], packages: set[str], where: Surroundings) -> lis
 def _packages_used_by(module: ModuleType) -> set[str]:
     """Those that its globals come from, which importing it would import."""
     names = [module.__name__]
-    for value in list(vars(module).values()):
+    for value in () if _is_plain(module.__name__) else list(vars(module).values()):
         if type(value) is ModuleType:
             names.append(value.__name__)
         elif issubclass(type(value), type):
