@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from functools import lru_cache
 from typing import Any, Final
 
 import torch
@@ -76,6 +77,7 @@ def _node(node: Any) -> Parts:
     return {Label("graph"): node.graph, fact("position"): positions.get(node)}
 
 
+@lru_cache(16)  # each copy has the same code
 def _canonical(code: str) -> str:
     """Number the variables: a load traces the code again, and may name them otherwise."""
     tree = ast.parse(code)

@@ -15,15 +15,13 @@ _MOST_NAMED: Final = 50
 def shared_state(
     original: Recording,
     copy: Recording,
+    shared: dict[int, tuple[int, str]],
     ignore: Ignore,
     is_common: Callable[[int], bool],
     is_memoized: Callable[[object], bool],
 ) -> Differences:
-    """`is_common` says whether a node of the original is nobody's own part."""
+    """Which of `shared_nodes` matter. `is_common` says whether a node is nobody's own part."""
     found = Differences()
-    shared = _shared_nodes(original, copy)
-    if not shared:
-        return found
     own = reachable(original, 0, lambda node: original.forms[node].owned and not is_common(node))
     if not any(mine in own for mine, _ in shared.values()):
         return found
@@ -43,7 +41,7 @@ def shared_state(
     return found
 
 
-def _shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:
+def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:
     """By the copy's node: the original's, and what the two have in common."""
     shared = {}
     memory = {e.memory: node for node, e in original.elements.items() if e.memory is not None}

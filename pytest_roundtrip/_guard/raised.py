@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 from .._snapshot.classes import imported, mro
 from .._text import describe_error, message_of, module_of
 
+# The id, module and name of a class, and of each of its bases.
+Lineage = tuple[tuple[int, str, str], ...]
+
 
 class OtherProcessError(Exception):
     """The traceback of an error in another process."""
 
 
 class Raised(NamedTuple):
-    classes: tuple[tuple[int, str, str], ...]  # id, module and name of its class and bases
+    classes: Lineage
     text: str
     description: str
     traceback: str
@@ -27,14 +30,13 @@ class Raised(NamedTuple):
         if module_of(kind) == "builtins" and all(type(arg) in (str, int) for arg in error.args):
             with suppress(Exception):
                 packed = None if vars(error) else pickle.dumps(error)
-        classes = tuple((id(base), module_of(base), base.__qualname__) for base in mro(kind))
         frames = "".join(traceback.format_exception(error))
-        return cls(classes, message_of(error), describe_error(error), frames, packed)
+        return cls(_lineage(kind), message_of(error), describe_error(error), frames, packed)
 
     def rebuild(self) -> Any:
         if self.packed:
             return pickle.loads(self.packed)
-        kind = next(filter(None, (_find(*entry) for entry in self.classes)))
+        kind = _nearest(self.classes)
         try:
             error = kind(self.text) if module_of(kind) == "builtins" else kind.__new__(kind)
         except TypeError:
@@ -46,6 +48,15 @@ class Raised(NamedTuple):
 
     def raise_here(self) -> None:
         raise self.rebuild() from OtherProcessError(f"\n{self.traceback}")
+
+
+def _lineage(cls: type) -> Lineage:
+    return tuple((id(base), module_of(base), base.__qualname__) for base in mro(cls))
+
+
+def _nearest(lineage: Lineage) -> Any:
+    """The first of these classes that this process has."""
+    return next(filter(None, (_find(*entry) for entry in lineage)))
 
 
 def _find(identity: int, module: str, name: str) -> Any:
@@ -62,16 +73,14 @@ def _find(identity: int, module: str, name: str) -> Any:
 
 
 class Warned(NamedTuple):
-    category: tuple[tuple[int, str, str], ...]
+    category: Lineage
     text: str
     file: str
     line: int
 
     @classmethod
     def of(cls, message: object, category: type, file: str, line: int) -> "Warned":
-        bases = tuple((id(base), module_of(base), base.__qualname__) for base in mro(category))
-        return cls(bases, str(message), file, line)
+        return cls(_lineage(category), str(message), file, line)
 
     def warn_here(self) -> None:
-        category = next(filter(None, (_find(*entry) for entry in self.category)))
-        warnings.warn_explicit(self.text, category, self.file, self.line)
+        warnings.warn_explicit(self.text, _nearest(self.category), self.file, self.line)

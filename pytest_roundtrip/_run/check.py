@@ -63,7 +63,7 @@ def check(
     with ONE_AT_A_TIME, ExitStack() as stack:
         original = Original.of(obj, options, Recorder(options.max_objects))
         # Hooks and constructors may draw random numbers too.
-        if options.use or not (original.record.inert and all(codec.plain for codec in codecs)):
+        if options.use or not original.is_inert_under(*codecs):
             original = replace(original, conditions=stack.enter_context(conditions.preserved()))
         return _Check(original, codecs, stack, live).run(live and wants_copy)
 

@@ -37,7 +37,7 @@ def of_live_copy(
     result: SerializerResult, original: Original, codec: Codec, copy: object
 ) -> tuple[SerializerResult, Recording]:
     options, record = original.options, original.compared
-    recording = original.recorder.record(view_for(options.compare)(copy))
+    recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found = compare(record, recording, _rules(original, codec))
     if record.opaque and not codec.stored:
         _add_opaque(found, original, recording, asks_hooks=not codec.resumes)
@@ -47,8 +47,10 @@ def of_live_copy(
     result = result.differing("mismatch", found, options.strict, codec.advice)
     if codec.resumes or options.compare != "all":
         return result, recording
-    shared = _shared_state(original, codec, recording)
-    return replace(result.differing("entangled", shared), entangled=bool(shared.kept)), recording
+    if nodes := entanglement.shared_nodes(record, recording):
+        shared = _shared_state(original, codec, recording, nodes)
+        result = replace(result.differing("entangled", shared), entangled=bool(shared.kept))
+    return result, recording
 
 
 def of_remote_copy(
@@ -98,8 +100,10 @@ def _with_local_answers(original: Original, rules: Rules, local: Recording) -> R
     return replace(rules, judge=judge, skipped=skipped)
 
 
-def _shared_state(original: Original, codec: Codec, copy: Recording) -> Differences:
-    record = original.record
+def _shared_state(
+    original: Original, codec: Codec, copy: Recording, nodes: dict[int, tuple[int, str]]
+) -> Differences:
+    record, ignore = original.record, original.rules.ignore
     # A user's serializer that copies nothing would make everything look like a singleton.
     judge = codec if codec.plain else registry.builtin("deepcopy")
 
@@ -123,7 +127,7 @@ def _shared_state(original: Original, codec: Codec, copy: Recording) -> Differen
         may_be_shared = is_shared or node in record.elements
         return bool(node) and may_be_shared and is_memoized(part)
 
-    return entanglement.shared_state(record, copy, original.rules.ignore, is_common, is_memoized)
+    return entanglement.shared_state(record, copy, nodes, ignore, is_common, is_memoized)
 
 
 def _add_opaque(found: Differences, original: Original, copy: Snapshot, asks_hooks: bool) -> None:

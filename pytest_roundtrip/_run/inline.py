@@ -26,15 +26,16 @@ def run_inline(
     original: Original, codecs: list[Codec], keeps_last: bool = False, predicts: bool = False
 ) -> list[SerializerResult]:
     """`predicts` turns the crashes that can be foreseen into findings."""
-    if not (original.record.inert and all(codec.plain for codec in codecs)):
+    if not original.is_inert_under(*codecs):
         original = original.knowing_common_parts()
     results, latest = [], original
     for codec in codecs:
-        is_inert = original.record.inert and codec.plain
+        is_inert = original.is_inert_under(codec)
         keeps = keeps_last and is_inert and codec is codecs[-1] and not original.call
         with freeing_the_device(original), predicting_crashes() if predicts else nullcontext():
             result = pipeline.run_serializer(original, codec, keeps_copy=keeps)
-            result = replace(result, used=result.used and off_the_device(original, result.used))
+            if result.used:
+                result = replace(result, used=off_the_device(original, result.used))
         if not is_inert:
             before, latest = latest, latest.recorded_again()
             result = pipeline.with_damage(result, before, latest.record)

@@ -14,6 +14,7 @@ from .._guard import belongings
 from .._guard.iterators import have_same_items
 from .._ignore import Ignore
 from .._options.merge import Options
+from .._serializers.base import Codec
 from .._snapshot.model import Recording
 from .._snapshot.places import Place, places
 from .._snapshot.recorder import Recorder
@@ -44,13 +45,17 @@ class Original:
     def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
         return cls(obj, recorder.record(obj, options.crash_guard != "never"), options, recorder)
 
+    def is_inert_under(self, *codecs: Codec) -> bool:
+        """Whether these would run only code that is known to do no harm."""
+        return self.record.inert and all(codec.plain for codec in codecs)
+
     def knowing_common_parts(self) -> "Original":
         """This is slow, and only a copy that shares something needs it."""
         return replace(self, held_by_classes=common_parts.held_by_classes(self.record.classes))
 
     def recorded_again(self) -> "Original":
         """With the native parts too, so only where a crash is safe or has been ruled out."""
-        return replace(self, record=self.recorder.record(self.obj))
+        return replace(self, record=self.recorder.record(self.obj, like=self.record))
 
     @cached_property
     def compared(self) -> Recording:

@@ -37,13 +37,13 @@ def run_serializer(
     run = _Run(original, codec, guard)
     result = run.steps()
     guard.step(codec.name, DROP)
-    if keeps_copy:
-        result = replace(result, copy=run.copy)
-    elif guard.is_active:
+    copy = run.copy if keeps_copy else NO_OBJECT
+    if guard.is_active:
         result = result.as_plain_data()
     del run
     harm, warned = guard.finish()
-    result = replace(result, warnings=warned, ignores_used=frozenset(original.rules.ignore.used))
+    ignores = frozenset(original.rules.ignore.used)
+    result = replace(result, copy=copy, warnings=warned, ignores_used=ignores)
     return with_harm(result, original.record, harm)
 
 
@@ -53,7 +53,7 @@ def dump(original: Original, codec: Codec) -> tuple[Any, BaseException | None]:
 
 
 def load(original: Original, codec: Codec, data: Any) -> tuple[Any, BaseException | None]:
-    if original.record.inert and codec.plain:
+    if original.is_inert_under(codec):
         return attempt(codec.loads, data)
     with local_classes_kept():
         return attempt(codec.loads, data)
@@ -127,7 +127,7 @@ class _Run:
             return replace(result, entangled=result.entangled or self.copy is original.obj)
         if self.options.probe and self.options.compare == "all":
             probed = probes.run(recording, lambda action: self.step(f"{action} the copy"))
-            result = replace(result, probed=tuple(probed))
+            result = replace(result, probed=tuple(probed)) if probed else result
         if original.call and not self.guard.is_active:
             self.step(USE)
             result = replace(result, used=original.call.on_copy(self.copy))

@@ -18,6 +18,7 @@ _SAFE_DEPTH: Final = 5000
 # Each takes about as long to check as this many bytes of values.
 _BYTES_PER_CELL: Final = 200
 _BYTES_PER_ARRAY: Final = 16_000
+_BYTES_PER_NATIVE: Final = 32_000  # a guess, for one that only a child may read
 _WORTH_A_SECOND_CHILD: Final = 1 << 19
 _WORTH_A_FORK: Final = 1 << 22
 _PEAK_FACTOR: Final = 16  # at protocol 0, of one child's memory over the object's
@@ -36,7 +37,7 @@ def needs_guard(original: Original, codecs: list[Codec]) -> bool:
     record = original.record
     # With the recursion limit lifted, a deep graph overflows the C stack.
     may_overflow = min(sys.getrecursionlimit(), len(record.forms)) > _SAFE_DEPTH
-    return may_overflow or not (record.inert and all(codec.plain for codec in codecs))
+    return may_overflow or not original.is_inert_under(*codecs)
 
 
 def run_all(
@@ -83,6 +84,7 @@ def _side_by_side(original: Original, codecs: list[Codec], least_size: int) -> i
     record, options = original.record, original.options
     size = _BYTES_PER_CELL * len(record.cells)
     size += sum(values.size + _BYTES_PER_ARRAY for values in record.elements.values())
+    size += _BYTES_PER_NATIVE * len(record.opaque)
     if size < least_size or len(codecs) < 2 or options.crash_guard == "never":
         return 1
     # The copies that are used, and those on a device, have to be made here anyway.

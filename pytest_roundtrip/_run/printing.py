@@ -52,7 +52,8 @@ def reference_dump(results: list[SerializerResult]) -> SerializerResult | None:
 
 
 def judge(original: Original, result: SerializerResult, printed: Printed) -> SerializerResult:
-    if result.serializer in original.options.raises:
+    is_silent = not (printed.ended or printed.probed or result.probed)
+    if is_silent or result.serializer in original.options.raises:
         return result
     here = replace(result, suffix="")
     if printed.ended and not result.harmful:

@@ -17,7 +17,7 @@ from . import classes, definitions, unfolding
 from .elements import Elements
 from .inert import INSTANCE_HOOKS
 from .layouts import Layout, Layouts
-from .model import NAN, NEGATIVE_ZERO, Form, Kind, Recording
+from .model import NAN, NEGATIVE_ZERO, Form, Kind, Recording, Snapshot
 from .module_globals import ModuleGlobals
 from .parts import OPAQUE, UNREAD, Members, Numbers, Pairs, Parts, Record, Shared, Text, Unreadable
 from .places import path_to_cell
@@ -50,10 +50,17 @@ class Recorder:
         # For unknown native types that a child has tried: whether it survived reading them.
         self.is_readable: dict[str, bool] = {}
 
-    def record(self, obj: object, cautious: bool = False, define_root: bool = False) -> Recording:
+    def record(
+        self,
+        obj: object,
+        cautious: bool = False,
+        define_root: bool = False,
+        like: Snapshot | None = None,
+    ) -> Recording:
         """`cautious` leaves unread the unknown native types that no child has tried.
 
         `define_root` records a class or function by its definition even if it is importable.
+        Attributes take the order that they have in `like`, so that a copy's tables are identical.
         """
         collects = gc.isenabled()
         gc.disable()  # the walk makes many small tuples, and no garbage
@@ -61,7 +68,7 @@ class Recorder:
         filters: Any = warnings.filters
         filters.insert(0, _IGNORE_WARNINGS)
         try:
-            return _Walk(self, obj, cautious, define_root).run()
+            return _Walk(self, obj, cautious, define_root, like).run()
         finally:
             with suppress(ValueError):  # an adapter may have reset them
                 filters.remove(_IGNORE_WARNINGS)
@@ -73,7 +80,15 @@ class Recorder:
 
 
 class _Walk:
-    def __init__(self, recorder: Recorder, root: object, cautious: bool, define_root: bool) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        root: object,
+        cautious: bool,
+        define_root: bool,
+        like: Snapshot | None,
+    ) -> None:
+        self.orders = like.labels if like else {}
         self.recorder, self.cautious = recorder, cautious
         self.recording = Recording([root])
         self.defined = root if define_root else None
@@ -206,7 +221,10 @@ class _Walk:
             recording.opaque.append(node)
         if recording.inert and not INSTANCE_HOOKS.isdisjoint(parts):
             recording.inert = False
-        recording.labels[node] = tuple(parts)
+        labels = tuple(parts)
+        if (order := self.orders.get(node, labels)) != labels and parts.keys() == set(order):
+            labels, parts = order, {label: parts[label] for label in order}
+        recording.labels[node] = labels
         recording.cells += parts.values()
         if layout.is_users:
             self._count_adapted(value, layout.form)

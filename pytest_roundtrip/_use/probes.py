@@ -51,6 +51,8 @@ def run(snapshot: Recording, announce: Callable[[str], None] = lambda _: None) -
             found.append((node, probe, describe_error(error), without_machinery(error)))
         elif probe.compared:
             found.append((node, probe, re.sub(r"0x[0-9a-f]+", "0x", result), None))
+    if not found:
+        return []
     places = places_of(snapshot, {entry[0] for entry in found}, Ignore())
     return [
         Probed(places[node].path, places[node].steps(), probe, text, error is not None, error)

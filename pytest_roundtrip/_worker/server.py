@@ -26,7 +26,6 @@ from .._serializers import registry
 from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
 from .._snapshot.recorder import Recorder
-from .huge_pages import use_huge_pages
 from .surroundings import Surroundings
 from .warm_imports import Imports
 
@@ -207,8 +206,6 @@ class _Server:
             connection.close()
             self.listener._listener._socket.close()  # type: ignore[attr-defined]
             _import(imports.modules)
-            if set(imports.modules) <= set(_libraries.SLOW_IMPORTS):
-                use_huge_pages()  # not in the forks below it, which would each get a copy
             _Server(listener, self.folder).run()
         finally:
             os._exit(1)
