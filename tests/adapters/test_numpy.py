@@ -85,3 +85,18 @@ def test_use_has_tolerance_and_the_same_random_numbers():
     obj, nudge = Box(x=np.ones(2)), lambda c: setattr(c, "x", c.x + 1e-6)
     assert not planted(obj, nudge, **options).ok
     assert planted(obj, nudge, atol=1e-5, **options).ok
+
+
+@pytest.mark.parametrize(
+    "view",
+    [np.transpose, np.flipud, lambda array: array[::2, 1::3], lambda array: array[:1].T],
+    ids=["transposed", "reversed", "sliced", "one column"],
+)
+@pytest.mark.parametrize("side", [6, 600])
+def test_a_view_is_compared_by_its_own_elements_at_any_size(view, side):
+    def changed(copy):
+        copy[-1, 0] = -1
+
+    array = view(np.arange(side * side).reshape(side, side))
+    assert planted(array, np.ascontiguousarray).ok
+    assert f"first at index [{len(array) - 1}, 0]" in only(planted(array, changed)).message

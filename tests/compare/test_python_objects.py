@@ -344,3 +344,10 @@ class WithField(Drops):
 
 def test_a_descriptor_that_holds_what_it_is_given_is_no_cache():
     assert only(check(WithField(lost=1))).path == "obj.lost"
+
+
+def test_attributes_are_paired_by_name_in_any_order():
+    obj = [Box(a=1, b=[2], c=Box(d=3, e=4))]
+    assert planted(obj, lambda _: [Box(c=Box(e=4, d=3), b=[2], a=1)]).ok
+    swapped = planted(obj, lambda _: [Box(c=Box(e=3, d=4), b=[2], a=1)])
+    assert {finding.path for finding in swapped.findings} == {"obj[0].c.d", "obj[0].c.e"}

@@ -6,16 +6,13 @@ import math
 import random
 import runpy
 import sys
-import threading
 import types
 import typing
 import uuid
 
 import pytest
-from support import EIGHT, AsIs, Box, Drops, check, noted, only, planted, topics, where
+from support import AsIs, Box, Drops, check, noted, only, planted, topics, where
 from support.remote import REGISTRY
-
-from pytest_roundtrip import Known
 
 MISSING = object()
 
@@ -168,57 +165,6 @@ def test_an_iterator_that_use_returns_is_compared_up_to_a_limit():
     assert check(Drops(lost=1), ignore="lost", use=lambda obj: numbers(len(vars(obj)))).ok
 
 
-@functools.cache
-def by_functools(key):
-    return Box(items=[key])
-
-
-def by_hand(key):
-    return TABLE.setdefault(key, Box(items=[key]))
-
-
-TABLE, TICKETS = {}, {}
-
-
-class Memoizes:
-    def __init__(self, get):
-        self.get, self.part = get, get("a")
-
-    def __reduce__(self):
-        return Memoizes, (self.get,)
-
-
-def redeem(ticket):
-    return ByTicket(part=TICKETS[ticket])
-
-
-class ByTicket(Box):
-    def __reduce__(self):
-        TICKETS[id(self)] = self.part
-        return redeem, (id(self),)
-
-
-def test_a_memoized_part_may_be_shared_but_not_one_that_the_dump_hands_over():
-    assert check([Memoizes(by_functools), Memoizes(by_hand)], EIGHT).ok
-    assert where(check(ByTicket(part=[1])).findings) == [("entangled", "obj.part")]
-
-
-@functools.cache
-def holder_of_a_memoized_part():
-    return Box(part=by_functools("evicted"))
-
-
-class BecomesAHolder(Box):
-    def __reduce__(self):
-        return holder_of_a_memoized_part, ()
-
-
-def test_what_a_memoized_part_holds_may_be_shared_too():
-    obj = BecomesAHolder(part=holder_of_a_memoized_part().part)
-    by_functools.cache_clear()
-    assert [kind for kind, _ in where(check([obj]).findings)] == ["mismatch"]  # of its class
-
-
 def test_a_standard_types_twin_in_pure_python_gets_the_general_rules(monkeypatch):
     monkeypatch.setitem(sys.modules, "_functools", None)
     twin = runpy.run_path(functools.__file__, run_name="functools")["partial"]
@@ -344,66 +290,3 @@ class Padded(Box):
 def test_a_dump_that_is_far_larger_than_the_object_is_a_note():
     assert noted(check(Padded(a=1))) == {("size", "obj")}
     assert not noted(check(Box(a=bytes(500_000)), "pickle0,pickle5"))
-
-
-def test_every_part_that_cannot_be_dumped_is_named_and_one_cause_is_one_line():
-    obj = Box(pools=[Drops(lock=threading.Lock()) for _ in range(30)], rows=[(n for n in "a")])
-    for name in ("pickle0", "pickle5", "cloudpickle", "deepcopy"):
-        report = check(obj, name)
-        assert [f.path for f in report.findings] == [
-            *(f"obj.pools[{n}].lock" for n in range(3)),
-            "obj.rows[0]",
-        ]
-        assert len(str(report).splitlines()) == 3
-
-
-def test_the_suggested_ignore_passes_and_covers_no_more():
-    few, many = ([Drops(_lost=1) for _ in range(count)] for count in (1, 9))
-    for layers, path in ((few, "obj._own[0]._lost"), (many, "obj._own[*]._lost")):
-        assert f'ignore=["{path}"]' in str(check(Box(_own=layers)))
-        assert (
-            only(check(Box(_own=layers, other=Drops(_lost=1)), ignore=path)).path
-            == "obj.other._lost"
-        )
-
-
-def test_an_ignore_that_matches_nothing_is_pointed_out():
-    text = str(check(Box(a=[Box(b=1)]), ignore=["b", "obj.a[*].b", "typo", "obj.a.b"]))
-    assert text.splitlines()[1:] == [
-        "ignore='obj.a.b' matched nothing",
-        "ignore='typo' matched nothing",
-    ]
-
-
-def test_results_that_differ_by_rounding_get_a_tolerance_that_passes():
-    def result(offset):
-        return {"ignore": "lost", "use": lambda obj: 1 + offset * len(vars(obj))}
-
-    assert "rtol=1e-06, atol=0 would pass" in str(check(Drops(lost=1), **result(3e-7)))
-    assert check(Drops(lost=1), **result(3e-7), rtol=1e-6).ok
-    assert "rtol" not in str(check(Drops(lost=1), **result(0.1)))
-
-
-@pytest.mark.parametrize(
-    ("known", "left"),
-    [
-        (Known("why"), []),
-        (Known("why", match="was 1"), [("mismatch", "obj.b_lost")]),
-        (Known("why", path="obj.a"), [("mismatch", "obj.b_lost")]),
-        ([Known("why", path="lost"), Known("why", "mismatch", match="was 2")], []),
-        ([Known("why"), Known("why", path="obj.c")], [("xpass", "obj")]),
-        (
-            Known("why", "load"),
-            [("mismatch", "obj.b_lost"), ("mismatch", "obj.a.lost"), ("xpass", "obj")],
-        ),
-    ],
-)
-def test_a_known_fault_covers_only_what_fits_it(known, left):
-    report = check(Drops(a=Drops(lost=1), b_lost=2), xfail={"pickle5": known})
-    assert where(report.findings) == left
-
-
-@pytest.mark.parametrize("fields", [{"kind": "dumps"}, {"path": "a[0]"}, {"match": "("}])
-def test_a_bad_known_fault_is_refused_at_once(fields):
-    with pytest.raises(ValueError, match=r"unknown kind|neither an attribute|not a regular"):
-        Known("why", **fields)

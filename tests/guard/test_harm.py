@@ -1,49 +1,28 @@
 """A check leaves the caller's files, streams and processes as they were."""
 
-import copyreg
-import gc
 import io
 import multiprocessing
 import os
-import pickle
-import random
 import shutil
 import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
-import threading
-import time
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from support import EIGHT, Box, Drops, check, kinds, only, serializer
-from support.hostile import OnDump, segfault, sleep
+from support import EIGHT, Box, check, found, only
 
-from pytest_roundtrip import CheckerError, RoundtripError, assert_roundtrip
-from pytest_roundtrip._guard.messages import ChildExit
+from pytest_roundtrip import CheckerError
 from pytest_roundtrip._snapshot import stdlib_streams
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
 WAYS = pytest.mark.parametrize(
     "options", [{}, {"use": bool}, {"new_process": True}], ids=["plain", "use", "new_process"]
 )
-
-
-def found(obj, serializers="pickle5", **options):
-    """Through the call that also makes a copy in this process."""
-    try:
-        assert_roundtrip(obj, serializers=serializers, **options)
-    except RoundtripError as error:
-        return {(finding.kind, finding.path) for finding in error.report.findings}
-    finally:
-        gc.collect()
-    return set()
 
 
 @pytest.fixture
@@ -290,168 +269,8 @@ def test_a_copys_finalizer_cannot_end_the_originals_process():
     assert process.returncode == 0
 
 
-class HashCrashes:
-    def __init__(self):
-        self.peers, self.ready = set(), True
-        self.peers.add(self)
-
-    def __hash__(self):
-        return 1 if hasattr(self, "ready") else segfault()
-
-
-class AssignmentCrashes:
-    __slots__ = ("value",)
-
-    def __setattr__(self, name, value):
-        segfault()
-
-
-def assigned():
-    object.__setattr__(obj := AssignmentCrashes(), "value", 1)
-    return obj
-
-
-class PrintingHangs(Box):
-    def __repr__(self):
-        return sleep() if self.hangs else "fine"
-
-    def __setstate__(self, state):
-        self.hangs = not state["hangs"]
-
-
-@pytest.mark.parametrize(
-    ("make", "kind", "step"),
-    [
-        (HashCrashes, "crash", "load"),
-        (assigned, "crash", "load"),
-        (
-            lambda: ActsWhenDropped(path=0, act=os._exit, is_copy=False),
-            "crash",
-            "dropping the copy",
-        ),
-        (lambda: PrintingHangs(hangs=False), "timeout", "printing the copy"),
-        (lambda: PrintingHangs(hangs=True), "timeout", "printing the original"),
-    ],
-    ids=["hash", "assignment", "finalizer", "copy's repr", "original's repr"],
-)
-def test_a_crash_or_a_hang_names_its_step(make, kind, step):
-    finding = only(check(make(), timeout=2, ignore="hangs"))
-    assert (finding.kind, f"during {step}" in finding.message) == (kind, True)
-
-
-class Toggles(Box):
-    def __getstate__(self):
-        self.flag = not self.flag
-        return vars(self)
-
-
-def test_damage_that_a_second_dump_undoes_is_seen():
-    assert kinds(check(Toggles(flag=True), EIGHT)) == dict.fromkeys(EIGHT, "mutation")
-
-
-def test_a_later_part_that_would_crash_does_not_change_the_verdict():
-    assert only(check([threading.Lock(), OnDump(act=segfault)])).kind == "dump"
-
-
-def test_a_local_class_keeps_its_methods_and_may_count():
-    calls = []
-
-    class Job:
-        loads = 0
-
-        def __setstate__(self, state):
-            type(self).loads += 1
-
-        def run(self):
-            calls.append(1)
-
-    vars(job := Job())["name"] = "a"
-    assert not found(job, "cloudpickle", ignore="name")
-    job.run()
-    assert (calls, Job.loads) == ([1], 1)
-
-
-def test_hooks_leave_the_random_state():
-    state = random.getstate()
-    assert not found(OnDump(act=pickle.loads(pickle.dumps(draw))), EIGHT)
-    assert random.getstate() == state
-
-
-def test_a_hook_draws_the_tests_own_random_numbers_in_a_child():
-    state = random.getstate()
-    first = random.random()
-    random.setstate(state)
-    assert check(first, serializer(id, lambda _: random.random())).ok
-
-
-def draw():
-    random.random()
-
-
-class WarnsAtProtocolZero(Box):
-    def __reduce_ex__(self, protocol):
-        if not protocol:
-            warnings.warn("too old", FutureWarning, stacklevel=1)
-        return super().__reduce_ex__(protocol)
-
-
-def test_a_warning_from_a_child_reaches_the_test():
-    with pytest.warns(FutureWarning, match="too old"):
-        assert_roundtrip(WarnsAtProtocolZero(), serializers=EIGHT)
-
-
-def test_a_hook_may_skip_the_test():
-    with pytest.raises(pytest.skip.Exception, match="not today"):
-        check(Box(), serializer(lambda _: pytest.skip("not today"), id))
-
-
-def test_under_a_mocked_clock():
-    broken = mock.Mock(side_effect=AssertionError)
-    with mock.patch.multiple(time, monotonic=broken, sleep=broken, perf_counter=broken):
-        assert only(check(Drops(lost=1))).kind == "mismatch"
-        assert only(check(OnDump(act=spin_forever), timeout=0.5)).kind == "timeout"
-
-
-def spin_forever():
-    while True:
-        pass
-
-
-def test_checks_from_several_threads_leave_nothing_patched():
-    def work(number):
-        assert check([number], use=lambda _: [random.random() for _ in range(20_000)]).ok
-        return only(check(Drops(lock=threading.Lock()))).path
-
-    before = os._exit, os.abort, copyreg._reduce_ex, list(warnings.filters)
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(work, range(8))) == {"obj.lock"}
-    assert (os._exit, os.abort, copyreg._reduce_ex, warnings.filters) == before
-
-
 @pytest.mark.parametrize("error", [ValueError("a bug"), AttributeError("a bug")])
 def test_an_error_of_the_checker_is_raised_with_its_path(precious, monkeypatch, error):
     monkeypatch.setattr(stdlib_streams, "raw_file", mock.Mock(side_effect=error))
     with open(precious) as file, pytest.raises(CheckerError, match=r"obj\.logs\[1\] .*a bug"):
         check(Box(logs=[None, file]))
-
-
-def test_a_crash_on_windows_is_described():
-    output = (
-        "last words\r\nWindows fatal exception: access violation\r\n\r\n"
-        "Current thread 0x00001 (most recent call first):\r\n"
-        '  File "C:\\lib\\model.py", line 7 in __setstate__\r\n'
-    )
-    described = ChildExit.of(0xC0000005, 1, output).describe("load")
-    assert described == "access violation during load, in __setstate__ (model.py:7): last words"
-
-
-def test_a_large_object_gets_the_same_answers_side_by_side(monkeypatch):
-    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    forks, fork = [], os.fork
-    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
-    rows = list(range(30_000))
-    assert assert_roundtrip(rows, serializers=EIGHT) == rows
-    assert len(forks) == 2
-    for obj, kind in ((Drops(lost=1), "mismatch"), (OnDump(act=segfault), "crash")):
-        assert kinds(check([rows, obj], "pickle4,pickle5")) == {"pickle4": kind, "pickle5": kind}

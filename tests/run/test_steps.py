@@ -2,7 +2,9 @@ import json
 import pickle
 import random
 import string
+import sys
 import threading
+import types
 
 import pytest
 from support import EIGHT, PICKLES, Box, Drops, check, kinds, only, planted, serializer, where
@@ -239,3 +241,14 @@ def test_an_adapter_applies_to_a_library_class_that_was_checked_before():
     assert only(planted(string.Template("$a"), damage)).path == "obj.note"
     register_adapter(string.Template, lambda template: {"text": template.template})
     assert planted(string.Template("$a"), damage).ok
+
+
+def test_use_may_break_a_module_that_dill_stores_whole(monkeypatch, tmp_path):
+    module = types.ModuleType("users_settings")
+    module.__file__ = str(tmp_path / "users_settings.py")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    options = {"use": lambda _: setattr(module, "rows", (n for n in "a"))}
+    assert check(Box(settings=json), "dill", **options).ok
+    del module.rows
+    finding = only(check(Box(settings=module), "dill", **options))
+    assert (finding.kind, finding.after_use) == ("dump", True)

@@ -1,10 +1,11 @@
 """Helpers and sample classes. They are importable, so every serializer can find them."""
 
+import gc
 import itertools
 import pickle
 from pathlib import Path
 
-from pytest_roundtrip import Serializer, roundtrip_report
+from pytest_roundtrip import RoundtripError, Serializer, assert_roundtrip, roundtrip_report
 
 # Tests name their serializers, so that a run with --roundtrip-protocols doesn't change answers.
 PICKLES = [f"pickle{protocol}" for protocol in range(6)]
@@ -99,3 +100,14 @@ def planted(obj, damage, through=pickle, **options):
         return check(obj, _PLANTING, **{"crash_guard": "never", **options})
     finally:
         _plant.pop()
+
+
+def found(obj, serializers="pickle5", **options):
+    """Through the call that also makes a copy in this process."""
+    try:
+        assert_roundtrip(obj, serializers=serializers, **options)
+    except RoundtripError as error:
+        return {(finding.kind, finding.path) for finding in error.report.findings}
+    finally:
+        gc.collect()
+    return set()

@@ -1,10 +1,11 @@
 """Each load gets a process with no state, and with no import that it would not make itself."""
 
 import importlib
+import os
 import sys
 
 import pytest
-from support import Box, check, kinds, only
+from support import Box, check, kinds, only, own_children
 from support.remote import REGISTRY, Resolves
 
 from pytest_roundtrip import WorkerError
@@ -75,3 +76,15 @@ def test_before_load_does_what_a_real_reader_would(plugin, monkeypatch):
     assert elsewhere(Resolves("a"), before_load=register).ok
     with pytest.raises(WorkerError, match="`before_load` raised ZeroDivisionError"):
         elsewhere([], before_load=lambda: 1 / 0)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_process_that_held_warm_imports_is_replaced_when_it_dies(plugin):
+    assert elsewhere(plugin.Plain()).ok
+    (worker,) = own_children()
+    # A job's process has a group of its own.
+    warm = [child for child in worker.children() if os.getpgid(child.pid) == worker.pid]
+    assert warm
+    for process in warm:
+        process.kill()
+    assert elsewhere(plugin.Plain(), "pickle0,pickle5").ok

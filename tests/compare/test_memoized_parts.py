@@ -1,0 +1,56 @@
+"""A copy may share a part that a cache hands to everyone."""
+
+import functools
+
+from support import EIGHT, Box, check, where
+
+
+@functools.cache
+def by_functools(key):
+    return Box(items=[key])
+
+
+def by_hand(key):
+    return TABLE.setdefault(key, Box(items=[key]))
+
+
+TABLE, TICKETS = {}, {}
+
+
+class Memoizes:
+    def __init__(self, get):
+        self.get, self.part = get, get("a")
+
+    def __reduce__(self):
+        return Memoizes, (self.get,)
+
+
+def redeem(ticket):
+    return ByTicket(part=TICKETS[ticket])
+
+
+class ByTicket(Box):
+    def __reduce__(self):
+        TICKETS[id(self)] = self.part
+        return redeem, (id(self),)
+
+
+def test_a_memoized_part_may_be_shared_but_not_one_that_the_dump_hands_over():
+    assert check([Memoizes(by_functools), Memoizes(by_hand)], EIGHT).ok
+    assert where(check(ByTicket(part=[1])).findings) == [("entangled", "obj.part")]
+
+
+@functools.cache
+def holder_of_a_memoized_part():
+    return Box(part=by_functools("evicted"))
+
+
+class BecomesAHolder(Box):
+    def __reduce__(self):
+        return holder_of_a_memoized_part, ()
+
+
+def test_what_a_memoized_part_holds_may_be_shared_too():
+    obj = BecomesAHolder(part=holder_of_a_memoized_part().part)
+    by_functools.cache_clear()
+    assert [kind for kind, _ in where(check([obj]).findings)] == ["mismatch"]  # of its class
