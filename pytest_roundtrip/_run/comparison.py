@@ -9,6 +9,7 @@ from .._attempt import attempt
 from .._compare import common_parts, entanglement
 from .._compare.differ import compare
 from .._compare.differences import Change, Difference, Differences, Rules
+from .._guard.definitions import definitions_kept
 from .._guard.predict import predicting_crashes
 from .._serializers import registry
 from .._serializers.base import Codec
@@ -113,9 +114,14 @@ def _shared_state(
     def is_memoized(part: object) -> bool:
         return id(part) in near() or id(part) in far()
 
+    def copy_of(part: object) -> object:
+        data = judge.dumps(part)
+        with definitions_kept(data):
+            return judge.loads(data)
+
     def is_singleton(part: object) -> bool:
         with predicting_crashes():
-            return attempt(lambda: judge.loads(judge.dumps(part)))[0] is part
+            return attempt(copy_of, part)[0] is part
 
     def is_common(node: int) -> bool:
         part = record.objects[node]

@@ -10,7 +10,7 @@ from .._attempt import attempt
 from .._diagnose.loads import Rebuilding
 from .._diagnose.search import Culprit
 from .._guard.belongings import positions_kept
-from .._guard.classes import local_classes_kept
+from .._guard.definitions import definitions_kept
 from .._guard.harm import DROP, DUMP, USE, Harm, Refused
 from .._guard.predict import PredictedCrash
 from .._serializers.base import Codec
@@ -55,7 +55,7 @@ def dump(original: Original, codec: Codec) -> tuple[Any, BaseException | None]:
 def load(original: Original, codec: Codec, data: Any) -> tuple[Any, BaseException | None]:
     if original.is_inert_under(codec):
         return attempt(codec.loads, data)
-    with local_classes_kept():
+    with definitions_kept(data):
         return attempt(codec.loads, data)
 
 
@@ -220,7 +220,7 @@ class _Run:
         self.guard.saw(error)
         if isinstance(error, Refused):
             return result
-        with local_classes_kept():
+        with definitions_kept(data):
             step = self.search.load_error(self.codec, data, error)
         return self._not_rebuilt(result, step, describe_error(error), error)
 

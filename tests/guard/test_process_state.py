@@ -1,6 +1,7 @@
 """A child changes nothing in the test's process, and hides nothing from it."""
 
 import copyreg
+import importlib
 import os
 import pickle
 import random
@@ -46,6 +47,42 @@ def test_a_local_class_keeps_its_methods_and_may_count():
     assert not found(job, "cloudpickle", ignore="name")
     job.run()
     assert (calls, Job.loads) == ([1], 1)
+
+
+SETTINGS = """
+TABLE, MISSING, SESSION = [1], object(), None
+class Connects:
+    def __reduce__(self): return connect, ()
+def connect():
+    global SESSION
+    SESSION = "open"
+    return Connects()
+"""
+
+
+@pytest.fixture
+def modules(tmp_path, monkeypatch):
+    (tmp_path / "inner_settings.py").write_text(SETTINGS)
+    (tmp_path / "outer_settings.py").write_text("import inner_settings\nROWS = {}")
+    (tmp_path / "other_settings.py").write_text(SETTINGS)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = "outer_settings", "inner_settings", "other_settings"
+    yield [importlib.import_module(name) for name in names]
+    for name in names:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"use": bool}, {"new_process": True}, {"crash_guard": "never"}],
+    ids=["plain", "use", "new_process", "unguarded"],
+)
+def test_dill_leaves_the_globals_of_a_module_that_the_object_holds(modules, options):
+    outer, inner, other = modules
+    rows, table, missing = outer.ROWS, inner.TABLE, inner.MISSING
+    assert not found([Box(settings=outer), other.Connects()], "dill", **options)
+    assert (outer.ROWS is rows, inner.TABLE is table, inner.MISSING is missing) == (True,) * 3
+    assert other.SESSION == "open"  # a hook's own change stays
 
 
 def test_hooks_leave_the_random_state():
