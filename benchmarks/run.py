@@ -67,7 +67,7 @@ def row(
         ours, theirs = (statistics.median(s[i] for s in samples) * scale for i in (0, column))
         ratio = statistics.median(sample[0] / sample[column] for sample in samples)
         print(
-            f"| {load} | {ours:,.1f} {unit} | {name} | {theirs:,.1f} {unit} | {ratio:.2f} |",
+            f"| {load} | {ours:,.1f} {unit} | {name} | {theirs:,.1f} {unit} | {ratio:#.3g} |",
             flush=True,
         )
 
@@ -109,7 +109,7 @@ def real() -> None:
 def warm_imports() -> None:
     first, second = map(float, _python("real_objects.py").split())
     load = "a second `new_process` check of the Llama"
-    print(f"| {load} | {second:,.1f} ms | the first | {first:,.1f} ms | {second / first:.2f} |")
+    print(f"| {load} | {second:,.1f} ms | the first | {first:,.1f} ms | {second / first:.3f} |")
 
 
 class Node:

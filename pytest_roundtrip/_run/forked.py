@@ -1,14 +1,12 @@
 """The executor that runs the pipeline in forked children. What a child reports is the result."""
 
 import os
-import sys
 import warnings
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _libraries
 from .._attempt import attempt
@@ -16,19 +14,16 @@ from .._diagnose.crashes import crashing_part
 from .._diagnose.search import Culprit
 from .._guard import belongings, threads
 from .._guard.child import Child, ForkError, Idle
-from .._guard.messages import ChildExit, Send, Step
+from .._guard.messages import ChildExit, Step
 from .._guard.raised import Raised
 from .._serializers.base import Codec
-from .._text import message_of
-from .._use import probes
 from .._worker import client
-from . import new_process, pipeline, printing
-from .guard import OWN_WORK_SECONDS, ChildGuard, Provisional
+from . import new_process, pipeline
+from .forked_work import READING, Damaged, Imported, NeedsDevice, Shared, Work
+from .guard import Provisional
 from .original import Original
 from .printing import Printed
 from .result import SerializerResult
-
-_READING: Final = "reading the original"
 
 
 class Forked(NamedTuple):
@@ -36,24 +31,6 @@ class Forked(NamedTuple):
     # These did no harm with the host standing in for a device, and must now run on the device.
     harmless: set[str]
     printed: Printed | None
-
-
-class _Damaged(NamedTuple):
-    """One of the serializers so far changed the original."""
-
-
-class _Shared(NamedTuple):
-    """A copy shares a part with the original. That may be right, if a class held it before."""
-
-
-class _Imported(NamedTuple):
-    """What hooks imported without harm. Each later child would pay for that again."""
-
-    modules: list[str]
-
-
-class _NeedsDevice(NamedTuple):
-    """Something asked for an accelerator, which the fork has lost."""
 
 
 class _Interrupted(Exception):
@@ -64,7 +41,7 @@ class _Interrupted(Exception):
 class _Progress:
     """What one child has said so far."""
 
-    step: Step = Step(None, _READING)  # noqa: RUF009
+    step: Step = Step(None, READING)  # noqa: RUF009
     provisional: SerializerResult | None = None
 
 
@@ -134,13 +111,27 @@ class _Executor:
             stack.callback(os.close, queue)
             children = []
             for number in range(count):
-                work = partial(self._work, waiting, queue, self.prints and not number, count > 1)
+                work = partial(
+                    self._work().run, waiting, queue, self.prints and not number, count > 1
+                )
                 child = Child(work, self.locks.current(), threads.others_are_running())
                 children.append(stack.enter_context(child))
             for child in children:
                 self._listen(child)
             if all(child.is_done for child in children):
                 self.children.enter_context(stack.pop_all())
+
+    def _work(self) -> Work:
+        return Work(
+            self.original,
+            self.codecs,
+            list(self.results.values()),
+            self.devices,
+            self.staged,
+            self.on_host,
+            self.looks_each_time,
+            self.prints_first,
+        )
 
     def _listen(self, child: Child) -> None:
         progress = _Progress()
@@ -169,16 +160,16 @@ class _Executor:
                 self.results[message.serializer] = message
             case Printed():
                 self.prints, self.printed = False, None if self.on_host else message
-            case _Shared():
+            case Shared():
                 self.original = self.original.knowing_common_parts()
-            case _Imported(modules) if not self.original.options.child_only:
+            case Imported(modules) if not self.original.options.child_only:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # the child's are repeated
                     for module in modules:
                         attempt(import_module, module)
-            case _Damaged():
+            case Damaged():
                 self.looks_each_time = True
-            case _NeedsDevice():
+            case NeedsDevice():
                 self._needs_device(progress.step)
                 raise _Interrupted
             case Idle(in_threading=True):
@@ -206,7 +197,7 @@ class _Executor:
         self.looks_each_time = True
         if step.serializer is not None:
             self.unforkable.add(step.serializer)
-        elif step.name == _READING:
+        elif step.name == READING:
             self.unforkable.update(codec.name for codec in self._waiting())
             self.prints = False
         else:
@@ -227,7 +218,7 @@ class _Executor:
                 culprit = self._culprit(codec, step, ended)
                 kept = SerializerResult(name).failing_at(ended.kind, culprit, ended.describe(step))
             self.results[name] = replace(kept, harmful=True)
-        elif step != _READING:
+        elif step != READING:
             self._stop_printing(Printed(None, ended=(ended.kind, ended.describe(step))))
         elif (
             untried := self.original.record.unread_natives
@@ -241,79 +232,6 @@ class _Executor:
                 self.results[codec.name] = result.failing_at(ended.kind, root, text)
             self.prints, self.printed = False, Printed(None)
 
-    def _prepare(self, send: Send) -> tuple[Original, ChildGuard]:
-        """Runs in the child."""
-        send(Step(None, _READING, OWN_WORK_SECONDS))
-        original, guard = self.original, ChildGuard.in_fork(send, self.original.record)
-        if (devices := self.devices) and (self.on_host or devices.lost_to_fork()):
-
-            def leave_if_device_error(error: BaseException) -> None:
-                if devices.is_fork_error(message_of(error)):
-                    _leave(send)
-
-            devices.on_device_call(partial(_leave, send))
-            guard.on_error = leave_if_device_error
-            if self.on_host:
-                devices.move_to_host(self.staged)
-                original = replace(original, options=replace(original.options, use=None))
-        return original, guard
-
-    def _work(
-        self, waiting: list[Codec], queue: int, prints: bool, shares: bool, send: Send
-    ) -> None:
-        """Runs in the child."""
-        original, guard = self._prepare(send)
-        modules_before = len(sys.modules)  # listing them would copy many of the parent's pages
-        if self.prints_first:
-            probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
-        # What the fork itself changed is no mutation. If it shows, the next child records anew.
-        if (
-            self.looks_each_time
-            or self.on_host
-            or self.prints_first
-            or original.record.unread_natives
-        ):
-            guard.step(None, _READING, OWN_WORK_SECONDS)
-            original = original.recorded_again()
-        results = []
-        for codec in _taken(waiting, queue):
-            result = pipeline.run_serializer(original, codec, guard)
-            if result.entangled and result.findings and original.held_by_classes is None:
-                send(_Shared())
-                return
-            if self.looks_each_time or result.findings:
-                guard.step(codec.name, _READING, OWN_WORK_SECONDS)
-                result = pipeline.with_damage(result, original, original.recorded_again().record)
-            results.append(result)
-            if self.looks_each_time:
-                send(result)
-                if result.harmful:
-                    return
-            # Side by side, two hooks may have got in each other's way.
-            elif result.harmful or (shares and result.findings and not original.record.inert):
-                send(_Damaged())
-                return
-        if not self.looks_each_time:
-            guard.step(None, _READING, OWN_WORK_SECONDS)
-            now = original.recorded_again().record if not original.record.inert else original.record
-            if pipeline.with_damage(SerializerResult(""), original, now).harmful:
-                send(_Damaged())
-                return
-            for result in results:
-                send(result)
-        if prints:
-            send(
-                printing.print_original(
-                    original, [*self.results.values(), *results], self.codecs, guard
-                )
-            )
-
-        if len(sys.modules) > modules_before:
-            # Only parts of packages that are in use, which can't be strangers to the test.
-            names = list(sys.modules)
-            old, new = set(names[:modules_before]), names[modules_before:]
-            send(_Imported([name for name in new if name.partition(".")[0] in old]))
-
     def _culprit(self, codec: Codec, step: str, ended: ChildExit) -> Culprit:
         if ended.kind == "timeout":  # looking for the part would take as long again
             return self.original.search.root()
@@ -322,20 +240,11 @@ class _Executor:
             self.original.search,
             codec,
             step,
-            lambda send: self._prepare(send)[1].step,
+            lambda send: self._work().prepare(send)[1].step,
             self.locks.found,
         )
-
-
-def _taken(waiting: list[Codec], queue: int) -> Iterator[Codec]:
-    return (waiting[number[0]] for number in iter(partial(os.read, queue, 1), b""))
 
 
 def _got_through(result: SerializerResult) -> bool:
     """A load that raised on the host might get further, and crash, on the device."""
     return all(finding.kind != "load" for finding in result.findings)
-
-
-def _leave(send: Callable[[Any], None]) -> None:
-    send(_NeedsDevice())
-    os._exit(0)
