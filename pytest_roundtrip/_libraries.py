@@ -8,6 +8,7 @@ from typing import Final
 
 # Each module has `ADAPTERS`, keyed by the qualified name of a class.
 _ADAPTERS: Final = {
+    "fsspec": ("fsspec_file_systems",),
     "numpy": ("numpy_arrays", "numpy_random"),
     "pandas": ("pandas_frames",),
     "polars": ("polars_frames",),

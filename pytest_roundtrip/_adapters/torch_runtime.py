@@ -1,6 +1,8 @@
 """torch's global state, and what a forked child needs."""
 
+import os
 import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Final
@@ -70,3 +72,16 @@ def seed() -> None:
 
 def prepare_child() -> None:
     torch.set_num_threads(1)  # the thread pool is gone, and a large operation would wait for it
+
+
+def audit_saves() -> None:
+    """`torch.save` opens its file natively, which raises no audit event."""
+    writer: Any = getattr(torch.serialization, "_open_zipfile_writer_file", None)
+    if writer:
+        open_file = writer.__init__
+
+        def audit_and_open(self: object, name: object) -> None:
+            sys.audit("open", name, "w", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            open_file(self, name)
+
+        writer.__init__ = audit_and_open

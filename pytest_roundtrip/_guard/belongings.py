@@ -1,6 +1,7 @@
 """The files, descriptors and processes that an object holds or names."""
 
 import io
+import logging
 import os
 import socket
 import stat
@@ -12,11 +13,12 @@ from typing import Any, Final, NamedTuple
 
 from .._snapshot.model import Recording
 from .._snapshot.stdlib_streams import raw_file
+from .processes import SMALLEST_PID
 
 Inode = tuple[int, int]
 _LONGEST_PATH: Final = 4096
 _MOST_DESCRIPTORS: Final = 1 << 16
-_PIDS: Final = range(100, 1 << 22)  # smaller numbers are everywhere, and mean something else
+_PIDS: Final = range(SMALLEST_PID, 1 << 22)
 
 
 class Belongings(NamedTuple):
@@ -25,6 +27,15 @@ class Belongings(NamedTuple):
     held: dict[Inode, int]
     named: dict[Inode, int]
     pids: dict[int, int]
+
+
+class LogHandler(NamedTuple):
+    position: int
+    logger: logging.Logger
+    handler: logging.Handler
+
+    def is_attached(self) -> bool:
+        return self.handler in self.logger.handlers
 
 
 def inode(status: os.stat_result) -> Inode:
@@ -63,6 +74,15 @@ def descriptors_of(record: Recording) -> dict[int, int]:
     return found | open_files(record)
 
 
+def log_handlers(record: Recording) -> list[LogHandler]:
+    """A logger is recorded by its name alone, so no comparison sees what becomes of these."""
+    return [
+        LogHandler(_position(record, logger), logger, handler)
+        for logger in record.instances(logging.Logger)
+        for handler in logger.handlers
+    ]
+
+
 def belongings_of(record: Recording) -> Belongings:
     named: dict[Inode, int] = {}
     numbers: dict[int, int] = {}
@@ -78,6 +98,10 @@ def belongings_of(record: Recording) -> Belongings:
                     named.setdefault(inode(os.stat(os.path.expanduser(text))), position)
             except (OSError, ValueError):
                 continue
+    for position, _, handler in log_handlers(record):
+        if isinstance(handler, logging.FileHandler):
+            with suppress(OSError):
+                named.setdefault(inode(os.stat(handler.baseFilename)), position)
     for folder in (os.sep, os.curdir, tempfile.gettempdir()):  # all sorts of things lie in these
         with suppress(OSError):
             named.pop(inode(os.stat(folder)), None)

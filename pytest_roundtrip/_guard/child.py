@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe
+from os import getpid  # bound now, since a child watches who calls `os.getpid`
 from types import FrameType
 from typing import IO, Any, Final, NamedTuple, NoReturn
 
@@ -66,7 +67,7 @@ class Child:
             try:
                 self.reader, writer = map(stack.enter_context, Pipe(duplex=False))
                 self.output = stack.enter_context(tempfile.TemporaryFile())
-                parent, random_state = os.getpid(), random.getstate()
+                parent, random_state = getpid(), random.getstate()
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # Python 3.12 warns whenever there are threads
                     self.pid = os.fork()
@@ -168,13 +169,13 @@ class _Sender:
 
     def __init__(self, writer: Connection, parent: int, reports_idling: bool) -> None:
         self.writer, self.parent, self.reports_idling = writer, parent, reports_idling
-        self.pid, self.in_hook, self.worked = os.getpid(), False, -1.0
+        self.pid, self.in_hook, self.worked = getpid(), False, -1.0
         if reports_idling or not _prctl:
             signal.signal(signal.SIGALRM, self._tick)
             signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
 
     def __call__(self, message: object) -> None:
-        if os.getpid() != self.pid:  # a hook forked, and both came back
+        if getpid() != self.pid:  # a hook forked, and both came back
             os._exit(0)
         in_hook = not message.extra_seconds if type(message) is Step else self.in_hook
         self.in_hook = False

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from .. import _libraries
 from .belongings import Belongings, inode
 from .descriptors import LARGEST_COPIED
 
@@ -84,6 +85,8 @@ class HarmWatch:
 
         if any(belongings):  # each call of `id` runs it, which slows dill by a fifth
             sys.addaudithook(audit)
+            if _libraries.is_imported("torch"):
+                _libraries.load("torch_runtime").audit_saves()
 
     def enter(self, step: str) -> None:
         """End the last step. Closing and shortening raise no audit event, so they show only now."""
@@ -104,13 +107,18 @@ class HarmWatch:
             path, (contents, position, may_shrink) = self.backups.popitem()
             with suppress(OSError):
                 size = os.path.getsize(path) if os.path.exists(path) else -1
-                if size < len(contents) and not (size > 0 and may_shrink):
+                if size < len(contents) and not (may_shrink and self._is_rewritten(path, contents)):
                     Path(path).write_bytes(contents)
                     verb = "delete" if size < 0 else "truncate"
                     self._note(position, f"{verb} {os.path.basename(path)!r}")
                 if path not in self.older:  # a save may have put a new file in its place
                     self.belongings.named[inode(os.stat(path))] = position
         self.step, self.is_busy = step, False
+
+    def _is_rewritten(self, path: str, before: bytes) -> bool:
+        """Outside a dump, the mere start of what a file held means that it was begun anew."""
+        after = Path(path).read_bytes() if os.path.exists(path) else b""
+        return bool(after) and (self.step in (DUMP, USE) or not before.startswith(after))
 
     def _note(self, position: int, action: str) -> None:
         if self.step != USE and all(harm.position != position for harm in self.harm):
@@ -162,7 +170,7 @@ class HarmWatch:
     def _overwrite(self, owner: _Owner | None, verb: str) -> None:
         """A dump may save to a file that the object names, and any hook to one in its folder.
 
-        Only leaving such a file empty or missing is damage.
+        Only leaving such a file empty, missing or begun anew is damage.
         """
         if owner and (owner.how == "inside" or (owner.how == "named" and self.step == DUMP)):
             self._back_up(owner, may_shrink=True)
@@ -209,4 +217,4 @@ class HarmWatch:
 
     def _kill(self, pid: int, number: int) -> None:
         if number and pid != os.getpid():
-            self._refuse(self.belongings.pids.get(pid), "signal process", str(pid))
+            self._refuse(self.belongings.pids.get(abs(pid)), "signal process", str(pid))

@@ -89,11 +89,12 @@ def _with_local_answers(original: Original, rules: Rules, local: Recording) -> R
 
     def judge(difference: Difference) -> Difference:
         place = difference.place
+        name = place.name or ""
         if (place.path, place.what) in here:
             difference = difference.as_note(here[place.path, place.what])
         elif difference.change is Change.ORDER:  # it follows from the hash seed
             difference = difference.as_note("layout")
-        elif difference.private and "hash" in (place.name or ""):  # computed anew, and rightly
+        elif (difference.private and "hash" in name) or "pid" in name.split("_"):  # rightly anew
             difference = difference.as_note("cache")
         return rules.judge(difference)
 

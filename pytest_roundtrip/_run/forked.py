@@ -28,7 +28,7 @@ from .result import SerializerResult
 
 class Forked(NamedTuple):
     results: dict[str, SerializerResult]
-    # These did no harm with the host standing in for a device, and must now run on the device.
+    # These did no harm, but their verdict needs the test's own device or pid.
     harmless: set[str]
     printed: Printed | None
 
@@ -152,14 +152,19 @@ class _Executor:
                 progress.step = message
             case Provisional(result):
                 progress.provisional = result
-            case SerializerResult() if self.on_host and not message.harmful:
+            case SerializerResult() if (
+                self.on_host or message.may_be_from_pid
+            ) and not message.harmful:
                 (self.harmless if _got_through(message) else self.unforkable).add(
                     message.serializer
                 )
             case SerializerResult():
                 self.results[message.serializer] = message
             case Printed():
-                self.prints, self.printed = False, None if self.on_host else message
+                self.prints, self.printed = (
+                    False,
+                    None if self.on_host or self.harmless else message,
+                )
             case Shared():
                 self.original = self.original.knowing_common_parts()
             case Imported(modules) if not self.original.options.child_only:

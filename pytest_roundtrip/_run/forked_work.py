@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, Final, NamedTuple
 
 from .._guard.messages import Send, Step
+from .._guard.processes import PidWatch
 from .._serializers.base import Codec
 from .._text import message_of
 from .._use import probes
@@ -79,7 +80,7 @@ class Work:
         ):
             guard.step(None, READING, OWN_WORK_SECONDS)
             original = original.recorded_again()
-        results = []
+        results, pid = [], PidWatch()
         for codec in _taken(waiting, queue):
             result = pipeline.run_serializer(original, codec, guard)
             if result.entangled and result.findings and original.held_by_classes is None:
@@ -88,6 +89,8 @@ class Work:
             if self.looks_each_time or result.findings:
                 guard.step(codec.name, READING, OWN_WORK_SECONDS)
                 result = pipeline.with_damage(result, original, original.recorded_again().record)
+            if pid.was_asked and {finding.kind for finding in result.findings} == {"mismatch"}:
+                result = replace(result, may_be_from_pid=not original.options.child_only)
             results.append(result)
             if self.looks_each_time:
                 send(result)

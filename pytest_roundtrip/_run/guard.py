@@ -1,17 +1,19 @@
 """What the pipeline tells the process that it runs in, and learns from it."""
 
 import gc
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
-from .._guard import belongings, descriptors
-from .._guard.belongings import Belongings
+from .._guard import belongings, descriptors, processes
+from .._guard.belongings import Belongings, LogHandler
 from .._guard.descriptors import Appender
-from .._guard.harm import USE, Harm, HarmWatch
+from .._guard.harm import DROP, USE, Harm, HarmWatch
 from .._guard.messages import Send, Step
 from .._guard.raised import Warned
-from .._snapshot.model import Recording
+from .._snapshot.model import NO_OBJECT, Recording
+from .original import Original
 
 OWN_WORK_SECONDS: Final = 30  # the checker's own steps get this much beyond `timeout`
 
@@ -36,6 +38,9 @@ class Guard:
     def saw(self, error: BaseException) -> None:
         pass
 
+    def before_drop(self, copy: object, original: Original) -> None:
+        pass
+
     def own_paths(self) -> frozenset[str]:
         return frozenset()
 
@@ -53,6 +58,8 @@ class ChildGuard(Guard):
     def __init__(self, send: Send, watch: HarmWatch, appenders: Sequence[Appender] = ()) -> None:
         self.send, self.watch, self.appenders = send, watch, appenders
         self.on_error: Callable[[BaseException], None] = lambda _: None
+        self.parent: int | None = None  # its pid, if the original has that number
+        self.handlers: list[LogHandler] = []
         self.warned: dict[Warned, None] = {}
         warnings.showwarning = self._collect  # type: ignore[assignment]
 
@@ -60,7 +67,11 @@ class ChildGuard(Guard):
     def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
         owned = belongings.belongings_of(record)  # before its files become private copies
         appenders = descriptors.make_private(writable=belongings.open_files(record))
-        return cls(send, HarmWatch(owned, belongings.descriptors_of(record)), appenders)
+        guard = cls(send, HarmWatch(owned, belongings.descriptors_of(record)), appenders)
+        guard.parent = os.getppid() if os.getppid() in record.cells else None
+        guard.handlers = belongings.log_handlers(record)
+        processes.keep_subprocesses_running()
+        return guard
 
     @classmethod
     def in_worker(cls, send: Send, owned: Belongings, own_paths: frozenset[str]) -> "ChildGuard":
@@ -81,6 +92,12 @@ class ChildGuard(Guard):
     def saw(self, error: BaseException) -> None:
         self.on_error(error)
 
+    def before_drop(self, copy: object, original: Original) -> None:
+        # A load may replace them.
+        self.handlers = [each for each in self.handlers if each.is_attached()]
+        if self.parent and copy is not NO_OBJECT:
+            processes.make_owner(original.recorder.record(copy), original.record, self.parent)
+
     def own_paths(self) -> frozenset[str]:
         return frozenset(self.watch.own_paths)
 
@@ -91,5 +108,7 @@ class ChildGuard(Guard):
         gc.collect()
         self.watch.enter(USE)
         harm, self.watch.harm = self.watch.harm, []
+        removed = {each.position for each in self.handlers if not each.is_attached()}
+        harm += (Harm(DROP, at, "remove a handler from the original's logger") for at in removed)
         warned, self.warned = tuple(self.warned), {}
         return harm, warned

@@ -36,6 +36,7 @@ def run_serializer(
     """`keeps_copy` is for an inert object, whose copy is still as good as new after printing."""
     run = _Run(original, codec, guard)
     result = run.steps()
+    guard.before_drop(run.copy, original)
     guard.step(codec.name, DROP)
     copy = run.copy if keeps_copy else NO_OBJECT
     if guard.is_active:

@@ -28,6 +28,8 @@ class SerializerResult:
     harmful: bool = False
     # Whether using the copy would use the original.
     entangled: bool = False
+    # Whether its differences may only be those between a child's pid and the test's.
+    may_be_from_pid: bool = False
     suffix: str = ""  # of its messages, if the copy was in another interpreter
     remote_error: Raised | None = None
     probed: tuple[Probed, ...] = ()

@@ -129,3 +129,8 @@ def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
     for name in without:
         found.pop(name, None)
     return found
+
+
+def is_installed(module: object) -> bool:
+    file = str(vars(module).get("__file__", sys.base_prefix))
+    return file.startswith(sys.base_prefix) or "site-packages" in file

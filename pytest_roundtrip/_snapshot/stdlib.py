@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any, Final
 
 from . import stdlib_concurrency, stdlib_streams
-from .classes import attribute_reader, attributes, find, mro
+from .classes import attribute_reader, attributes, find, is_installed, mro
 from .definitions import code_parts
 from .parts import GLOBAL_GENERATOR, ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
 
@@ -144,10 +144,11 @@ def _module_name(module: Any) -> Any:
 
 
 def _is_stored_whole(module: Any) -> bool:
-    """dill stores the whole namespace of a module that isn't installed."""
-    file = str(vars(module).get("__file__", sys.base_prefix))
-    is_installed = file.startswith(sys.base_prefix) or "site-packages" in file
-    return not (is_installed and sys.modules.get(_module_name(module)) is module)
+    """dill stores all globals of a module that isn't installed, and cloudpickle when told to."""
+    cloudpickle = sys.modules.get("cloudpickle")
+    if cloudpickle and cloudpickle.list_registry_pickle_by_value():
+        return True
+    return not (is_installed(module) and sys.modules.get(_module_name(module)) is module)
 
 
 def _weak_proxy(proxy: Any) -> Parts:

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from multiprocessing import connection as connections
+from os import getpid  # bound now, since a child watches who calls `os.getpid`
 from typing import Any, Final
 
 from .._errors import WorkerError
@@ -31,7 +32,7 @@ _PROGRAM: Final = (
 
 class _Worker:
     def __init__(self) -> None:
-        self.owner, self.forks, self.key = os.getpid(), can_fork(), os.urandom(32)
+        self.owner, self.forks, self.key = getpid(), can_fork(), os.urandom(32)
         self.last_chain: Sequence[Imports] | None = None
         self.last_address = ""
         seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
@@ -102,7 +103,7 @@ _running: Final[list[_Worker]] = []
 def start() -> None:
     """Call it before a fork, so that the child can use the worker, and the parent keeps it."""
     for worker in _running[:]:
-        is_usable = worker.owner == os.getpid() and worker.process.poll() is None
+        is_usable = worker.owner == getpid() and worker.process.poll() is None
         if not (is_usable and worker.forks == can_fork()):
             shut_down()
     if not _running:
@@ -110,7 +111,7 @@ def start() -> None:
 
 
 def _connect(chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
-    if not _running or _running[0].owner == os.getpid():
+    if not _running or _running[0].owner == getpid():
         start()
     try:
         return _running[0].warmest(chain, where)
@@ -161,5 +162,5 @@ def run(
 def shut_down() -> None:
     while _running:
         worker = _running.pop()
-        if worker.owner == os.getpid():  # a forked process must leave its parent's alone
+        if worker.owner == getpid():  # a forked process must leave its parent's alone
             worker.close()

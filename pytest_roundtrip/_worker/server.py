@@ -27,7 +27,7 @@ from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
 from .._snapshot.recorder import Recorder
 from .surroundings import Surroundings
-from .warm_imports import Imports
+from .warm_imports import Imports, Stamps, editable_files, stamps
 
 _MOST_BRANCHES: Final = 6
 _MOST_SPARES: Final = 9  # one more than a check with the default serializers takes
@@ -67,7 +67,7 @@ def serve(folder: str, forks: bool) -> None:
     print(listener.address, flush=True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if forks:
-        _Server(listener, folder).run()
+        _Server(listener, folder, {}).run()
     with listener.accept() as connection:
         post(connection, Done())
         try:
@@ -100,8 +100,8 @@ def _do_job(connection: Connection, send: Send) -> None:
 
 
 class _Server:
-    def __init__(self, listener: Listener, folder: str) -> None:
-        self.listener, self.folder = listener, folder
+    def __init__(self, listener: Listener, folder: str, files: Stamps) -> None:
+        self.listener, self.folder, self.files = listener, folder, files
         # The least recently used comes first. Each has an address, a pid and a pipe that ends it.
         self.branches: dict[Imports, tuple[str, int, int]] = {}
         # Forked ahead, so that no job waits for a fork.
@@ -119,6 +119,8 @@ class _Server:
             if not ready:
                 self._while_idle()
                 continue
+            if stamps(self.files) != self.files:  # a new branch will import them again
+                break
             with suppress(EOFError, OSError), self.listener.accept() as connection:
                 post(connection, Done())
                 request, descriptors = _read(connection)
@@ -205,8 +207,10 @@ class _Server:
                 os.close(descriptor)
             connection.close()
             self.listener._listener._socket.close()  # type: ignore[attr-defined]
+            before = set(sys.modules)
             _import(imports.modules)
-            _Server(listener, self.folder).run()
+            files = stamps(editable_files(sys.modules.keys() - before))
+            _Server(listener, self.folder, self.files | files).run()
         finally:
             os._exit(1)
 

@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
-from .._snapshot.classes import imported, mro, namespace
+from .._snapshot.classes import imported, is_installed, mro, namespace
 from .._text import module_of
 from .surroundings import Surroundings
 
@@ -25,9 +25,12 @@ _LOAD_HOOKS: Final = frozenset(
 )
 _BY_VALUE: Final = frozenset({"_create_function", "_make_function"})
 
+# By a file's path, what changes when it is edited.
+Stamps = dict[str, tuple[int, int, int]]
+
 
 class Imports(NamedTuple):
-    """Modules that one warm process has imported, with all that could make them stale."""
+    """Modules that one warm process has imported, with the surroundings that they saw."""
 
     modules: tuple[str, ...]
     fingerprint: int = 0
@@ -111,7 +114,7 @@ def plan(modules: Iterable[str], packages: set[str], where: Surroundings) -> lis
     first = next((i + 1 for i, name in enumerate(names) if not _is_plain(name)), len(names))
     for group in filter(None, (names[:first], names[first:])):
         is_plain = all(map(_is_plain, group))
-        chain.append(Imports(tuple(group), 0 if is_plain else _fingerprint(group, where)))
+        chain.append(Imports(tuple(group), 0 if is_plain else _fingerprint(where)))
     return chain
 
 
@@ -126,11 +129,20 @@ def _packages_used_by(module: ModuleType) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
-def _fingerprint(names: list[str], where: Surroundings) -> int:
-    files = []
-    for name in names:
-        with suppress(OSError, TypeError):
-            status = os.stat(vars(sys.modules[name]).get("__file__"))  # type: ignore[arg-type]
-            files.append((status.st_ino, status.st_mtime_ns, status.st_size))
+def _fingerprint(where: Surroundings) -> int:
     environment = {k: v for k, v in where.environment.items() if k != "PYTEST_CURRENT_TEST"}
-    return hash((*files, *where.path, where.directory, frozenset(environment.items())))
+    return hash((*where.path, where.directory, frozenset(environment.items())))
+
+
+def editable_files(modules: Iterable[str]) -> list[str]:
+    found = (module for module in map(sys.modules.get, modules) if type(module) is ModuleType)
+    return [file for module in found if not is_installed(module) and (file := module.__file__)]
+
+
+def stamps(files: Iterable[str]) -> Stamps:
+    found: Stamps = {}
+    for file in files:
+        with suppress(OSError):
+            status = os.stat(file)
+            found[file] = status.st_ino, status.st_mtime_ns, status.st_size
+    return found

@@ -1,14 +1,16 @@
 """Planted faults in native types, and the rules that need torch."""
 
 import datetime
+import sys
 from unittest import mock
 
+import fsspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from support import AsIs, Box, Drops, check, noted, only, planted, topics
+from support import AsIs, Box, Drops, check, found, noted, only, planted, topics
 from tokenizers import Tokenizer, models
 from torch import nn
 from torch.nn.utils import parametrizations
@@ -151,3 +153,29 @@ def quantized(scale):
 def test_torchscripts_listing_loses_nothing(make, first, second):
     assert planted(make(first), lambda _: make(first), through=AsIs).ok
     assert not planted(make(first), lambda _: make(second), through=AsIs).ok
+
+
+class SavesWeights(Box):
+    def __getstate__(self):
+        torch.save({}, self.on_dump)
+        return vars(self)
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+        torch.save({}, self.on_load)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
+@pytest.mark.parametrize("new_process", [False, True])
+def test_a_load_cannot_overwrite_a_checkpoint_with_torch_save(tmp_path, new_process):
+    torch.save([1], checkpoint := tmp_path / "best.pt")
+    obj = SavesWeights(on_dump=tmp_path / "last.pt", on_load=checkpoint)
+    assert found(obj, new_process=new_process) == {("mutation", "obj.on_load")}
+    assert torch.load(checkpoint) == [1]
+    assert not found(SavesWeights(on_dump=checkpoint, on_load=tmp_path / "new.pt"))
+
+
+def test_a_file_system_is_compared_without_its_process():
+    system = fsspec.filesystem("file", auto_mkdir=True)
+    assert check([system], new_process=True).ok
+    assert not planted([system], lambda _: [fsspec.filesystem("file")]).ok

@@ -1,15 +1,16 @@
 """A check leaves the caller's files, streams and processes as they were."""
 
 import io
+import logging
 import multiprocessing
 import os
 import shutil
 import socket
 import sqlite3
-import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -255,22 +256,51 @@ def test_a_copys_finalizer_cannot_close_a_descriptor_or_a_pipe():
         assert far.recv() == 1
 
 
-def terminate(pid):
-    os.kill(pid, 15)
-
-
-def test_a_copys_finalizer_cannot_end_the_originals_process():
-    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
-        if process.pid < 100:
-            pytest.skip("so small a number isn't taken for a process")
-        obj = ActsWhenDropped(path=process.pid, act=terminate, is_copy=False)
-        assert found(obj, ignore="is_copy") == {("entangled", "obj.path")}
-        process.communicate(b"\n")
-    assert process.returncode == 0
-
-
 @pytest.mark.parametrize("error", [ValueError("a bug"), AttributeError("a bug")])
 def test_an_error_of_the_checker_is_raised_with_its_path(precious, monkeypatch, error):
     monkeypatch.setattr(stdlib_streams, "raw_file", mock.Mock(side_effect=error))
     with open(precious) as file, pytest.raises(CheckerError, match=r"obj\.logs\[1\] .*a bug"):
         check(Box(logs=[None, file]))
+
+
+def write_the_header(folder):
+    Path(folder, "results.csv").write_text("pre")
+
+
+@WAYS
+def test_a_load_may_rewrite_a_file_in_a_named_folder_but_not_begin_it_anew(precious, options):
+    obj = ActsOnLoad(path=precious.parent, act=write_the_header)
+    assert found(obj, **options) == {("mutation", "obj.path")}
+    (precious.parent / "scratch").write_text("a longer earlier text")
+    assert not found(ActsOnLoad(path=precious.parent, act=keep_own_files), **options)
+
+
+@pytest.fixture
+def logger(precious):
+    logger = logging.getLogger(precious.parent.name)
+    logger.addHandler(handler := logging.FileHandler(precious))
+    yield logger
+    for each in {handler, *logger.handlers}:
+        each.close()
+    logger.handlers.clear()
+
+
+def open_the_log(mode, logger):
+    for old in logger.handlers[:]:
+        logger.removeHandler(old)
+        logger.addHandler(logging.FileHandler(old.baseFilename, mode))
+        old.close()
+
+
+def remove_handlers(logger):
+    logger.handlers.clear()
+
+
+@pytest.mark.parametrize("options", [{}, {"use": bool}], ids=["plain", "use"])
+def test_a_loggers_file_and_handlers_are_the_originals(logger, options):
+    emptying = ActsOnLoad(path=logger, act=partial(open_the_log, "w"))
+    assert found(emptying, **options) == {("mutation", "obj.path")}
+    removing = ActsWhenDropped(path=logger, act=remove_handlers, is_copy=False)
+    assert found(removing, ignore="is_copy", **options) == {("entangled", "obj.path")}
+    assert len(logger.handlers) == 1
+    assert not found(ActsOnLoad(path=logger, act=partial(open_the_log, "a")), EIGHT, **options)

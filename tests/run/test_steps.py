@@ -6,6 +6,7 @@ import sys
 import threading
 import types
 
+import cloudpickle
 import pytest
 from support import EIGHT, PICKLES, Box, Drops, check, kinds, only, planted, serializer, where
 
@@ -252,3 +253,11 @@ def test_use_may_break_a_module_that_dill_stores_whole(monkeypatch, tmp_path):
     del module.rows
     finding = only(check(Box(settings=module), "dill", **options))
     assert (finding.kind, finding.after_use) == ("dump", True)
+
+
+def test_use_may_break_an_installed_module_that_cloudpickle_stores_whole(monkeypatch, request):
+    monkeypatch.setitem(sys.modules, "installed", module := types.ModuleType("installed"))
+    cloudpickle.register_pickle_by_value(module)
+    request.addfinalizer(lambda: cloudpickle.unregister_pickle_by_value(module))
+    options = {"use": lambda _: setattr(module, "lock", threading.Lock())}
+    assert only(check(Box(library=module), "cloudpickle", **options)).after_use
