@@ -16,6 +16,7 @@ from unittest import mock
 
 import pytest
 from support import EIGHT, Box, check, found, only
+from support.hostile import ActsWhenDropped
 
 from pytest_roundtrip import CheckerError
 from pytest_roundtrip._snapshot import stdlib_streams
@@ -37,15 +38,6 @@ class ActsOnLoad(Box):
     def __setstate__(self, state):
         vars(self).update(state)
         self.act(self.path)
-
-
-class ActsWhenDropped(Box):
-    def __setstate__(self, state):
-        vars(self).update(state, is_copy=True)
-
-    def __del__(self):
-        if self.is_copy:
-            self.act(self.path)
 
 
 def overwrite(path):

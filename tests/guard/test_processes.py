@@ -10,6 +10,7 @@ from operator import methodcaller
 
 import pytest
 from support import EIGHT, Box, check, found, noted, only
+from support.hostile import ActsWhenDropped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
 
@@ -26,15 +27,6 @@ def process():
     assert process.returncode == 0
 
 
-class ActsWhenDropped(Box):
-    def __setstate__(self, state):
-        vars(self).update(state, is_copy=True)
-
-    def __del__(self):
-        if self.is_copy:
-            self.act(self.target)
-
-
 def terminate(pid):
     os.kill(pid, 15)
 
@@ -45,17 +37,17 @@ def terminate_group(pid):
 
 @pytest.mark.parametrize("act", [terminate, terminate_group])
 def test_a_copys_finalizer_cannot_end_the_originals_process(process, act):
-    obj = ActsWhenDropped(target=process.pid, act=act, is_copy=False)
-    assert found(obj, ignore="is_copy") == {("entangled", "obj.target")}
+    obj = ActsWhenDropped(path=process.pid, act=act, is_copy=False)
+    assert found(obj, ignore="is_copy") == {("entangled", "obj.path")}
 
 
 @pytest.mark.parametrize(
     ("method", "finding"),
-    [("terminate", ("entangled", "obj.target.pid")), ("wait", ("timeout", "obj"))],
+    [("terminate", ("entangled", "obj.path.pid")), ("wait", ("timeout", "obj"))],
 )
 def test_a_copy_of_a_popen_is_still_running(process, method, finding):
     stdin, process.stdin = process.stdin, None
-    obj = ActsWhenDropped(target=process, act=methodcaller(method), is_copy=False)
+    obj = ActsWhenDropped(path=process, act=methodcaller(method), is_copy=False)
     findings = found(obj, "dill", ignore="is_copy", timeout=2)
     process.stdin = stdin
     assert findings == {finding}

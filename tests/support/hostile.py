@@ -1,4 +1,4 @@
-"""Objects that end, or hang, whichever process serializes them."""
+"""Objects that end, hang or harm whichever process serializes them."""
 
 import ctypes
 import os
@@ -44,3 +44,14 @@ class OnLoad(Box):
     def __setstate__(self, state):
         state["act"]()
         vars(self).update(state)
+
+
+class ActsWhenDropped(Box):
+    """A copy's finalizer calls `act` with `path`, which may be any part."""
+
+    def __setstate__(self, state):
+        vars(self).update(state, is_copy=True)
+
+    def __del__(self):
+        if self.is_copy:
+            self.act(self.path)
