@@ -21,6 +21,9 @@ from .. import _libraries
 from .messages import ChildExit, Done, Send, Step, is_ready, listen, now, post
 from .raised import Raised
 
+if sys.platform != "win32":
+    import resource
+
 _START_SECONDS: Final = 60
 _EXIT_SECONDS: Final = 10
 _STACK_SECONDS: Final = 0.5  # for a hung child to print its stack
@@ -202,8 +205,6 @@ def _serve(work: Work, send: Send) -> NoReturn:
 
 
 def _isolate(output: IO[bytes], of_test: bool) -> None:
-    import resource  # not on Windows
-
     os.setpgid(0, 0)
     if _prctl:  # a parent that is killed can't end its child; elsewhere the timer does
         _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))

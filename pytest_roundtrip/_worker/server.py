@@ -1,5 +1,6 @@
 """A warm interpreter. It only imports modules, and does each job in a fork of itself."""
 
+import codecs
 import faulthandler
 import gc
 import inspect
@@ -62,6 +63,7 @@ def serve(folder: str, forks: bool) -> None:
     listener = Listener(os.path.join(folder, "0")) if is_posix else Listener(authkey=key)
     import_module(_JOBS)
     registry.warm_up()
+    codecs.lookup("latin1")  # protocols 0 to 2 store bytes in it, and each job would import it
     # A tracker of its own would unlink the shared memory that a copy attaches to.
     resource_tracker.register = resource_tracker.unregister = lambda *_: None
     print(listener.address, flush=True)
