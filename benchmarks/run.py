@@ -182,12 +182,14 @@ def guard() -> None:
 
 def new_process() -> None:
     baselines = {"starting Python and importing torch": timed(_python, "-c", "import torch")}
-    row(
-        "`nn.Linear(8, 8)`, `new_process`",
-        timed(assert_roundtrip, nn.Linear(8, 8), new_process=True),
-        baselines,
-        9,
-    )
+    check = timed(assert_roundtrip, nn.Linear(8, 8), new_process=True)
+    row("`nn.Linear(8, 8)`, `new_process`", check, baselines, 9)
+
+    def without_a_pause() -> float:
+        check()  # uses up the processes that the worker forked while it was idle
+        return statistics.mean(check() for _ in range(5))
+
+    row("the same, in a loop with no pause", without_a_pause, baselines, 9)
 
 
 def memory() -> None:
