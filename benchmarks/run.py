@@ -144,7 +144,7 @@ def scan() -> None:
         command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--pyargs", suite]
         run = partial(subprocess.run, capture_output=True, check=False, cwd=tempfile.gettempdir())
         scanned = timed(run, [*command, f"--roundtrip-scan={package}"])
-        row(f"a scan of `{suite}`", scanned, {"the suite alone": timed(run, command)}, 1)
+        row(f"a scan of `{suite}`", scanned, {"the suite alone": timed(run, command)}, 5)
 
 
 def records() -> None:

@@ -3,8 +3,12 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Final
 
 from .selection import is_test_module
+
+# A literal newline is found many times faster than `^`.
+_CLASS: Final = re.compile(r"\nclass ([A-Za-z]\w*)\s*[(:\[]")
 
 
 def exists(package: str) -> bool:
@@ -32,6 +36,6 @@ def public_classes(package: str) -> list[str]:
     return sorted(
         f"{module}.{name}"
         for module, source in sources.items()
-        for name in set(re.findall(r"^class ([A-Za-z]\w*)\s*[(:\[]", source, re.M))
+        for name in set(_CLASS.findall(f"\n{source}"))
         if "._" not in module.removeprefix(package) or name in exported
     )

@@ -64,13 +64,22 @@ def _is_printable(snapshot: Recording) -> bool:
     """`repr` repeats a shared part at each place, so on some graphs it would never end."""
     if snapshot.revisits <= _FEW_REVISITS:
         return True
-    steps = _SPARE_STEPS + 10 * len(snapshot.forms)
-    open_nodes = {0: snapshot.child_nodes(0)}  # a stack; `repr` stops at a cycle
-    while open_nodes and steps:
-        steps -= 1
-        node, children = open_nodes.popitem()
-        if (child := next(children, None)) is not None:
-            open_nodes[node] = children
-            if child not in open_nodes and snapshot.forms[child].owned:
-                open_nodes[child] = snapshot.child_nodes(child)
+    limit = _SPARE_STEPS + 10 * len(snapshot.forms)
+    steps = cycles = 0
+    costs: dict[int, int] = {}  # a part that reaches no cycle costs the same at each place
+    open_nodes = {0: (snapshot.child_nodes(0), steps, cycles)}  # a stack
+    while open_nodes and steps < limit:
+        steps += 1
+        node = next(reversed(open_nodes))
+        children, steps_before, cycles_before = open_nodes[node]
+        if (child := next(children, None)) is None:
+            open_nodes.popitem()
+            if cycles == cycles_before:
+                costs[node] = steps - steps_before
+        elif child in costs:
+            steps += costs[child]
+        elif child in open_nodes:  # `repr` stops at a cycle
+            cycles += 1
+        elif snapshot.forms[child].owned:
+            open_nodes[child] = (snapshot.child_nodes(child), steps, cycles)
     return not open_nodes
