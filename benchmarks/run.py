@@ -100,10 +100,10 @@ def real() -> None:
     for load, build in OBJECTS.items():
         obj = build()
         bare(obj)  # so that both sides start with the libraries' own caches filled
-        row(load, timed(assert_roundtrip, obj), {"forked": timed(forked, obj)}, 15)
+        row(load, timed(assert_roundtrip, obj), {"forked": timed(forked, obj)}, 40)
     model = llama()
     check = timed(assert_roundtrip, model, use=predict)
-    row("the Llama, with `use`", check, {"forked": timed(forked, model)}, 15)
+    row("the Llama, with `use`", check, {"forked": timed(forked, model)}, 40)
 
 
 def warm_imports() -> None:
