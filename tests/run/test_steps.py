@@ -116,7 +116,7 @@ def test_a_copy_that_cannot_be_printed_is_a_use_finding_unless_the_original_cann
 
 
 @pytest.mark.parametrize("has_cycle", [False, True])
-@pytest.mark.parametrize(("depth", "found"), [(12, [("use", "obj")]), (40, [])])
+@pytest.mark.parametrize(("depth", "found"), [(12, [("use", "obj")]), (20, [])])
 def test_an_object_is_printed_unless_shared_parts_make_its_text_endless(depth, found, has_cycle):
     shared = innermost = []
     for _ in range(depth):
