@@ -152,19 +152,14 @@ class _Executor:
                 progress.step = message
             case Provisional(result):
                 progress.provisional = result
-            case SerializerResult() if (
-                self.on_host or message.may_be_from_pid
-            ) and not message.harmful:
-                (self.harmless if _got_through(message) else self.unforkable).add(
-                    message.serializer
-                )
+            case SerializerResult(harmful=False) if self.on_host or message.may_be_from_pid:
+                names = self.harmless if _got_through(message) else self.unforkable
+                names.add(message.serializer)
             case SerializerResult():
                 self.results[message.serializer] = message
             case Printed():
-                self.prints, self.printed = (
-                    False,
-                    None if self.on_host or self.harmless else message,
-                )
+                self.prints = False
+                self.printed = None if self.on_host or self.harmless else message
             case Shared():
                 self.original = self.original.knowing_common_parts()
             case Imported(modules) if not self.original.options.child_only:
