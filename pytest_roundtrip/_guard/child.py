@@ -50,6 +50,17 @@ def can_fork() -> bool:
     return callable(getattr(os, "fork", None))
 
 
+def require_own_child(pid: object) -> None:
+    """Refuse a pid that a mock made up. A mock counts as 1, and `killpg(1)` signals everything."""
+    if type(pid) is not int or pid <= 1:
+        raise ForkError(f"{pid!r} is not the id of a new process")
+    try:
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        raise ForkError(f"process {pid} is not a child of this one") from None
+
+
 class Child:
     """A context manager. Leaving it ends the child, and whatever the child started."""
 
@@ -86,6 +97,7 @@ class Child:
                     _serve(work, _Sender(writer, parent, reports_idling))
                 finally:
                     os._exit(1)
+            require_own_child(self.pid)
             stack.callback(self._end)
             writer.close()
             self._close = stack.pop_all().close

@@ -15,7 +15,7 @@ from os import getpid  # bound now, since a child watches who calls `os.getpid`
 from typing import Any, Final
 
 from .._errors import WorkerError
-from .._guard.child import can_fork, read_tail
+from .._guard.child import can_fork, read_tail, require_own_child
 from .._guard.messages import ChildExit, Send, is_ready, listen, post
 from .._guard.raised import Raised
 from .server import Branch, Request, send_request
@@ -47,6 +47,7 @@ class _Worker:
                 env={**os.environ, "PYTHONHASHSEED": seed},
                 start_new_session=True,  # Ctrl-C is for the test's process to handle
             )
+            require_own_child(self.process.pid)
             stack.callback(self._end_processes)
             assert self.process.stdin and self.process.stdout  # noqa: PT018
             with self.process.stdout:
