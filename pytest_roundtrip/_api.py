@@ -136,10 +136,10 @@ def assert_stored(
         options: As for `assert_roundtrip`.
     """
     __tracebackhide__ = True
-    from ._store.stored import Request
+    from ._store.stored import StoredCheck
 
     caller = sys._getframe(1).f_globals.get("__file__")
-    _assert(obj, options, Request(name, file, caller).check)
+    _assert(obj, options, StoredCheck(name, file, caller).check)
 
 
 class Roundtrip:

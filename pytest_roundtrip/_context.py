@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Context:
-    """As it stands, this is a script: no settings, and nobody to tell."""
+    """The default context, used outside pytest: it has no settings, and reports to nobody."""
 
     # The one serializer that a marked test's item runs.
     serializer: str | None = None

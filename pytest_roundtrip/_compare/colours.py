@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 
-from .._snapshot.model import Cell, Form, Kind, Snapshot, is_node
+from .._snapshot.model import Cell, Form, NodeKind, Snapshot, is_node
 
 Key = tuple[int, int]  # a side, 0 or 1, and a node of it
 Counts = Callable[[Form, object], bool]  # whether a record's part is looked at
@@ -41,7 +41,7 @@ class Colours:
         if node in side.labels:
             named = zip(side.labels[node], cells, strict=True)
             return (pair for pair in named if counts(form, pair[0]))
-        return ((None, cell) for cell in cells) if form.kind is Kind.SET else enumerate(cells)
+        return ((None, cell) for cell in cells) if form.kind is NodeKind.SET else enumerate(cells)
 
     def _refine(self, counts: Counts) -> None:
         looks: dict[Key, int] = {}
@@ -89,9 +89,9 @@ class Colours:
 def _below_unordered(side: Snapshot) -> set[int]:
     pending: list[int] = []
     for node, form in enumerate(side.forms):
-        if form.kind in (Kind.SET, Kind.MAPPING):
+        if form.kind in (NodeKind.SET, NodeKind.MAPPING):
             cells = side.children(node)
-            members = cells if form.kind is Kind.SET else cells[: len(cells) // 2]
+            members = cells if form.kind is NodeKind.SET else cells[: len(cells) // 2]
             pending += (cell[0] for cell in members if is_node(cell))
     region = set()
     while pending:

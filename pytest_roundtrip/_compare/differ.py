@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 from .._snapshot.classes import find
 from .._snapshot.definitions import NAME, is_generated
-from .._snapshot.model import NO_OBJECT, Cell, Form, Kind, Recording, Snapshot, is_node
+from .._snapshot.model import NO_OBJECT, Cell, Form, NodeKind, Recording, Snapshot, is_node
 from .._snapshot.module_globals import GlobalName
 from .._snapshot.parts import CLASS, ITEMS, UNREAD, Label, Style
 from .._snapshot.places import Place, is_ignored, label_of
@@ -18,7 +18,7 @@ from .differences import EQUAL, Change, Difference, Differences, Rules
 from .matching import Matcher
 from .memory import changed_sharing
 
-_DEFINITIONS: Final = (Kind.CLASS, Kind.FUNCTION)
+_DEFINITIONS: Final = (NodeKind.CLASS, NodeKind.FUNCTION)
 _DICTS: Final = {"dict", "collections.OrderedDict"}
 _MOST_OWNERS: Final = 16
 
@@ -125,7 +125,7 @@ class _Differ:
             return
         if form.iterator and other.iterator and not route.iterators:
             route = route._replace(iterators=(i, j))
-        if form.kind is Kind.REFERENCE and other.kind in _DEFINITIONS:
+        if form.kind is NodeKind.REFERENCE and other.kind in _DEFINITIONS:
             self._by_value(self.left.objects[i], j, route)
         elif self.rules.any_dict and {form.type_name, other.type_name} == _DICTS:
             self._report(route, f"type {form.type_name} became {other.type_name}")
@@ -139,7 +139,7 @@ class _Differ:
             self._contents(i, j, route)
 
     def _is_one_object(self, i: int, j: int) -> bool:
-        if self.rules.same_object and self.left.forms[i].kind is not Kind.CLASS:
+        if self.rules.same_object and self.left.forms[i].kind is not NodeKind.CLASS:
             return False
         return self.left.objects[i] is self.right.object_at(j)
 
@@ -177,22 +177,22 @@ class _Differ:
     def _contents(self, i: int, j: int, route: _Route) -> None:
         kind, place = self.left.forms[i].kind, route.place
         before, after = self.left.children(i), self.right.children(j)
-        if kind is Kind.REFERENCE:
+        if kind is NodeKind.REFERENCE:
             if before != after and self._is_the_same_code(i, j):
                 route = route.as_note(EQUAL)
             self._cells(before[0], after[0], route)
-        elif kind is Kind.SEQUENCE:
+        elif kind is NodeKind.SEQUENCE:
             if len(before) != len(after):
                 self._report(route, f"length {len(before):,} became {len(after):,}")
             for index, (a, b) in enumerate(zip(before, after, strict=False)):
                 if not same_atom(a, b):
                     self._cells(a, b, route.to(place.item(index)))
-        elif kind is Kind.MAPPING and _same_plain_keys(before, after):
+        elif kind is NodeKind.MAPPING and _same_plain_keys(before, after):
             size = len(before) // 2
             for index in range(size):
                 if not same_atom(a := before[size + index], b := after[size + index]):
                     self._cells(a, b, route.to(place.entry(self.left, before[index], index)))
-        elif kind in (Kind.MAPPING, Kind.SET):
+        elif kind in (NodeKind.MAPPING, NodeKind.SET):
             self.unordered.append((i, j, route))
         else:
             self._record(i, j, route)
@@ -206,12 +206,12 @@ class _Differ:
     def _record(self, i: int, j: int, route: _Route) -> None:
         form, obj = self.left.forms[i], self.left.objects[i]
         before, after = self.left.parts(i), self.right.parts(j)
-        if form.kind is not Kind.RECORD:
+        if form.kind is not NodeKind.RECORD:
             route = route._replace(in_definition=True)
         else:
             route = route._replace(place=route.place.inside(obj))
             route = route._replace(in_native=True) if form.native else route
-        if form.kind is Kind.FUNCTION and is_generated(obj):
+        if form.kind is NodeKind.FUNCTION and is_generated(obj):
             before[NAME] = after[NAME]
         if CLASS in after and CLASS not in before:
             self._by_value(type(obj), after.pop(CLASS)[0], route)
@@ -275,7 +275,7 @@ class _Differ:
 
     def _unordered(self, i: int, j: int, route: _Route) -> None:
         before, after = self.left.children(i), self.right.children(j)
-        if self.left.forms[i].kind is Kind.SET:
+        if self.left.forms[i].kind is NodeKind.SET:
             self._set(before, after, route)
         else:
             self._mapping(before, after, route)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final
 
 from .._ignore import Ignore
-from .._snapshot.model import Kind, Recording
+from .._snapshot.model import NodeKind, Recording
 from .._snapshot.places import place_of, places
 from .._text import short_name
 from .differences import Difference, Differences
@@ -30,7 +30,7 @@ def shared_state(
         copy, 0, lambda n: not (n and copy.forms[n].owned and is_memoized(copy.objects[n]))
     )
     covered = shared.keys() - reached
-    for node, place in places(copy, ignore, skip=frozenset({Kind.CLASS})):
+    for node, place in places(copy, ignore, skip=frozenset({NodeKind.CLASS})):
         if node in shared and shared[node][0] in own and node not in covered:
             mine, what = shared[node]
             name = short_name(original.forms[mine].type_name)
@@ -55,7 +55,11 @@ def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, s
         (mine,), (theirs,) = original.nodes_by_id[key], copy.nodes_by_id[key]
         form = original.forms[mine]
         # A sentinel or a lock has no state to get mixed up.
-        if form.mutable and form.owned and (form.kind is not Kind.RECORD or original.labels[mine]):
+        if (
+            form.mutable
+            and form.owned
+            and (form.kind is not NodeKind.RECORD or original.labels[mine])
+        ):
             shared[theirs] = mine, "is"
     return shared
 
@@ -76,14 +80,14 @@ def shared_classes(original: Recording, copy: Recording, ignore: Ignore) -> list
     candidates = [
         node
         for node, form in enumerate(original.forms)
-        if form.kind is Kind.CLASS and id(original.objects[node]) in copy.nodes_by_id
+        if form.kind is NodeKind.CLASS and id(original.objects[node]) in copy.nodes_by_id
     ]
     found = []
     for node in candidates:
         cls = original.objects[node]
         held = reachable(original, node, lambda _: True)
         instances = {n for n in held if type(original.objects[n]) is cls}
-        own = reachable(original, 0, lambda n: original.forms[n].kind is not Kind.CLASS)
+        own = reachable(original, 0, lambda n: original.forms[n].kind is not NodeKind.CLASS)
         for each, place in places(original, ignore) if instances & own else ():
             if each in instances & own and original.forms[each].mutable:
                 message = f"its class {cls.__name__} refers to the original, and the copy shares it"

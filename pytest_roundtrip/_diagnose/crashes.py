@@ -22,7 +22,7 @@ def crashing_part(
     locks: list[Any],
 ) -> Culprit:
     """`prepare` guards the child, and returns the function that announces a step."""
-    is_traceable = step == "load" or (step == DUMP and (codec.pickler or codec.local))
+    is_traceable = step == "load" or (step == DUMP and (codec.pickler or codec.dump_makes_copy))
     if not (search.record.objects and is_traceable):
         return search.root()
     stand_in = codec if codec.replayable else registry.builtin("pickle2")

@@ -16,7 +16,7 @@ from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot.classes import attribute_reader
 from .._snapshot.layouts import Layouts
-from .._snapshot.model import NO_OBJECT, Kind, Recording
+from .._snapshot.model import NO_OBJECT, NodeKind, Recording
 from .._snapshot.parts import CLASS, Label
 from .._snapshot.places import Place, place_of
 from .._text import message_of, short_name, type_name
@@ -123,7 +123,7 @@ class Search:
             for number in range(step.number, step.number + (1 if step.exists else _NUMBERS_AHEAD)):
                 node = numbering.get(number)
                 if node is not None and (
-                    step.exists or self.record.forms[node].kind is Kind.RECORD
+                    step.exists or self.record.forms[node].kind is NodeKind.RECORD
                 ):
                     return self._known(node)
         names = (step.name, step.name.rpartition(".")[0])
@@ -147,7 +147,7 @@ class Search:
         # An adapter has a better name for a class that is made anew for each instance.
         name = (
             form.type_name
-            if form.kind is Kind.RECORD and not form.by_value
+            if form.kind is NodeKind.RECORD and not form.by_value
             else type_name(type(part))
         )
         return Culprit(place_of(self.record, node).inside(part), name, node == 0, part)
@@ -189,7 +189,9 @@ class Search:
 
 def _dumps_the_object(codec: Codec) -> bool:
     """A checkpoint or an export holds only something made from it."""
-    return not codec.resumes and (codec.pickler is not None or codec.local or not codec.builtin)
+    return not codec.loads_into_fresh and (
+        codec.pickler is not None or codec.dump_makes_copy or not codec.builtin
+    )
 
 
 def _gist(error: BaseException) -> tuple[type, str]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from .. import _libraries
-from .belongings import Belongings, inode
 from .descriptors import LARGEST_COPIED
+from .owned import OwnedResources, inode
 
 DUMP: Final = "dump"
 USE: Final = "use"
@@ -47,7 +47,7 @@ class HarmWatch:
 
     def __init__(
         self,
-        belongings: Belongings,
+        belongings: OwnedResources,
         descriptors: dict[int, int],
         own_paths: frozenset[str] = frozenset(),
     ) -> None:

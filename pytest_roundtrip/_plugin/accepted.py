@@ -10,7 +10,7 @@ import pytest
 from .._errors import OptionError
 from .._files import writable_path
 from .._report import baseline
-from .._report.baseline import Key
+from .._report.baseline import BaselineKey
 from .._report.findings import FAILURE_KINDS
 from .._run.check import Checked
 from .._snapshot.classes import mro
@@ -26,10 +26,10 @@ class Accepted:
         run = config.stash[settings.KEY]
         self.config, self.path, self.updates = config, run.baseline, run.updates_baseline
         self.drops = False
-        self.keys: set[Key] = set()
+        self.keys: set[BaselineKey] = set()
         # Gathered by the process that reports.
-        self.found: set[Key] = set()
-        self.checked: set[Key] = set()
+        self.found: set[BaselineKey] = set()
+        self.checked: set[BaselineKey] = set()
         try:
             if self.path and self.updates:
                 writable_path(str(self.path), Path())
@@ -46,10 +46,10 @@ class Accepted:
             config.stash[_KEY] = cls(config)
         return config.stash[_KEY]
 
-    def accepts(self, key: Key) -> bool:
+    def accepts(self, key: BaselineKey) -> bool:
         return self.updates or key in self.keys
 
-    def looked_for(self, checked: Checked) -> set[Key]:
+    def looked_for(self, checked: Checked) -> set[BaselineKey]:
         """The entries that this check would have found, if they still occurred."""
         if not self.keys:
             return set()
@@ -64,11 +64,11 @@ class Accepted:
         return {key for key in self.keys if key.type in met and key[2:] in reached}
 
     def add(self, from_test: dict[str, Any]) -> None:
-        self.found.update(starmap(Key, from_test.get("found", ())))
-        self.checked.update(starmap(Key, from_test.get("looked_for", ())))
+        self.found.update(starmap(BaselineKey, from_test.get("found", ())))
+        self.checked.update(starmap(BaselineKey, from_test.get("looked_for", ())))
 
     @property
-    def gone(self) -> set[Key]:
+    def gone(self) -> set[BaselineKey]:
         return self.checked - self.found
 
     def write(self, session: pytest.Session) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Generator
 
     from .._scan.causes import Causes
-    from .._summaries.matrix import Entry
+    from .._summaries.matrix import TestEntry
     from .accepted import Accepted
 
 _PROGRESS_SECONDS: Final = 30
@@ -25,7 +25,7 @@ class Reporter:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.is_worker = hasattr(config, "workerinput")
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, TestEntry] = {}
         self.outcomes: dict[str, str] = {}
         self.problem: str | None = None
         self.failures_to_write: list[str] = []
@@ -112,7 +112,7 @@ class Reporter:
             self.progress_shown = time.monotonic()
             terminal.write_line(f"\nroundtrip scan: {self.causes.progress()}")
 
-    def _sorted(self) -> list[Entry]:
+    def _sorted(self) -> list[TestEntry]:
         return [self.entries[nodeid] for nodeid in sorted(self.entries)]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from .._report.findings import Finding
 from .._report.report import Report
-from .._summaries.matrix import Entry, worst
+from .._summaries.matrix import TestEntry, worst
 
 _MOST_ENTRIES: Final = 500  # a property test can check thousands of objects
 
@@ -55,11 +55,11 @@ class Tally:
             **extra,
         }
 
-    def as_data(self) -> Entry | None:
+    def as_data(self) -> TestEntry | None:
         if not self.checks:
             return None
         findings, expected, notes = (list(kept.values()) for kept in self.lists.values())
-        return Entry(
+        return TestEntry(
             id=self.nodeid,
             name=without_parameter(self.nodeid, self.serializer),
             outcome="passed",  # the reporter knows better, once the test has ended

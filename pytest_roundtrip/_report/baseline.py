@@ -12,7 +12,7 @@ from .findings import FAILURE_KINDS, Finding
 FORMAT_VERSION: Final = 1
 
 
-class Key(NamedTuple):
+class BaselineKey(NamedTuple):
     type: str
     attribute: str
     kind: str
@@ -22,11 +22,11 @@ class Key(NamedTuple):
         return f"{self.kind} of {'.'.join(filter(None, self[:2]))} under {self.serializer}"
 
 
-def key_of(finding: Finding) -> Key:
-    return Key(*finding._detail.cause, finding.kind, finding.serializer)
+def key_of(finding: Finding) -> BaselineKey:
+    return BaselineKey(*finding._detail.cause, finding.kind, finding.serializer)
 
 
-def read(path: Path) -> set[Key]:
+def read(path: Path) -> set[BaselineKey]:
     """Raises OptionError, with the place, if the file can't be used."""
     try:
         data = path.read_bytes()
@@ -60,8 +60,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _key(entry: object, where: str) -> Key:
-    fields = Key._fields
+def _key(entry: object, where: str) -> BaselineKey:
+    fields = BaselineKey._fields
     if not isinstance(entry, dict) or entry.keys() != set(fields):
         raise OptionError(
             f"{where}: expected the keys {', '.join(fields)}; got {json.dumps(entry)[:200]}"
@@ -69,7 +69,7 @@ def _key(entry: object, where: str) -> Key:
     for name in fields:
         if not isinstance(entry[name], str):
             raise OptionError(f"{where}: {name} must be text; got {json.dumps(entry[name])[:200]}")
-    key = Key(*(entry[name].strip() for name in fields))
+    key = BaselineKey(*(entry[name].strip() for name in fields))
     if key.kind.lower() not in FAILURE_KINDS:
         raise OptionError(
             f"{where}: unknown kind {key.kind!r}; choose from {', '.join(FAILURE_KINDS)}"
@@ -77,7 +77,7 @@ def _key(entry: object, where: str) -> Key:
     return key._replace(kind=key.kind.lower(), serializer=key.serializer.lower())
 
 
-def write(path: Path, keys: Iterable[Key]) -> None:
+def write(path: Path, keys: Iterable[BaselineKey]) -> None:
     """One entry on each line, so that a diff shows whole entries."""
     lines = ",\n".join(f"  {json.dumps(key._asdict())}" for key in sorted(keys))
     accepted = f"[\n{lines}\n ]" if lines else "[]"

@@ -14,14 +14,14 @@ from .._guard.predict import predicting_crashes
 from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot import hooks
-from .._snapshot.model import NO_OBJECT, Kind, Recording, Snapshot
+from .._snapshot.model import NO_OBJECT, NodeKind, Recording, Snapshot
 from .._snapshot.parts import Label
 from .._snapshot.places import Place, places_of
 from .._text import short_name
 from .original import Original, view_for
 from .result import SerializerResult
 
-_DEFINITIONS: Final = (Kind.CLASS, Kind.FUNCTION)
+_DEFINITIONS: Final = (NodeKind.CLASS, NodeKind.FUNCTION)
 _MOST_OPAQUE: Final = 20
 # Protocol 0 alone can make bytes six times as long.
 _SIZE_FACTOR: Final = 10
@@ -41,12 +41,12 @@ def of_live_copy(
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found = compare(record, recording, _rules(original, codec))
     if record.opaque and not codec.stored:
-        _add_opaque(found, original, recording, asks_hooks=not codec.resumes)
+        _add_opaque(found, original, recording, asks_hooks=not codec.loads_into_fresh)
     if not record.inert:
         for difference in entanglement.shared_classes(record, recording, original.rules.ignore):
             found.add(difference)
     result = result.differing("mismatch", found, options.strict, codec.advice)
-    if codec.resumes or options.compare != "all":
+    if codec.loads_into_fresh or options.compare != "all":
         return result, recording
     if nodes := entanglement.shared_nodes(record, recording):
         shared = _shared_state(original, codec, recording, nodes)
@@ -107,7 +107,7 @@ def _shared_state(
 ) -> Differences:
     record, ignore = original.record, original.rules.ignore
     # A user's serializer that copies nothing would make everything look like a singleton.
-    judge = codec if codec.plain else registry.builtin("deepcopy")
+    judge = codec if codec.runs_only_object_hooks else registry.builtin("deepcopy")
 
     near = cache(partial(common_parts.memoized_by_methods, record.classes))
     far = cache(partial(common_parts.held_by_modules, original.recorder.module_globals))
@@ -129,7 +129,7 @@ def _shared_state(
         if node and id(part) in (original.held_by_classes or ()):
             return True
         is_shared = id(part) in copy.nodes_by_id
-        if is_shared and record.forms[node].kind is Kind.RECORD and is_singleton(part):
+        if is_shared and record.forms[node].kind is NodeKind.RECORD and is_singleton(part):
             return True
         may_be_shared = is_shared or node in record.elements
         return bool(node) and may_be_shared and is_memoized(part)

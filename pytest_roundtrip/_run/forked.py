@@ -12,7 +12,7 @@ from .. import _libraries
 from .._attempt import attempt
 from .._diagnose.crashes import crashing_part
 from .._diagnose.search import Culprit
-from .._guard import belongings, threads
+from .._guard import owned, threads
 from .._guard.child import Child, ForkError, Idle
 from .._guard.messages import ChildExit, Step
 from .._guard.raised import Raised
@@ -88,7 +88,7 @@ class _Executor:
         self.on_host = bool(self.staged) or original.record.is_on_a_device
 
     def run(self) -> None:
-        belongings.flush(self.original.files)
+        owned.flush(self.original.files)
         while (waiting := self._waiting()) or self.prints:
             if any(new_process.is_needed(self.original, codec) for codec in waiting):
                 client.start()

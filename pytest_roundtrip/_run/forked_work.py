@@ -88,7 +88,7 @@ class Work:
                 return
             if self.looks_each_time or result.findings:
                 guard.step(codec.name, READING, OWN_WORK_SECONDS)
-                result = pipeline.with_damage(result, original, original.recorded_again().record)
+                result = pipeline.with_mutations(result, original, original.recorded_again().record)
             if pid.was_asked and {finding.kind for finding in result.findings} == {"mismatch"}:
                 result = replace(result, may_be_from_pid=not original.options.child_only)
             results.append(result)
@@ -103,7 +103,7 @@ class Work:
         if not self.looks_each_time:
             guard.step(None, READING, OWN_WORK_SECONDS)
             now = original.recorded_again().record if not original.record.inert else original.record
-            if pipeline.with_damage(SerializerResult(""), original, now).harmful:
+            if pipeline.with_mutations(SerializerResult(""), original, now).harmful:
                 send(Damaged())
                 return
             for result in results:

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple
 
-from .._guard import belongings, descriptors, processes
-from .._guard.belongings import Belongings, LogHandler
+from .._guard import descriptors, owned, processes
 from .._guard.descriptors import Appender
 from .._guard.harm import DROP, USE, Harm, HarmWatch
 from .._guard.messages import Send, Step
+from .._guard.owned import LogHandler, OwnedResources
 from .._guard.raised import Warned
 from .._snapshot.model import NO_OBJECT, Recording
 from .original import Original
@@ -44,7 +44,7 @@ class Guard:
     def own_paths(self) -> frozenset[str]:
         return frozenset()
 
-    def belongings(self) -> Belongings | None:
+    def belongings(self) -> OwnedResources | None:
         return None
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
@@ -65,16 +65,18 @@ class ChildGuard(Guard):
 
     @classmethod
     def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
-        owned = belongings.belongings_of(record)  # before its files become private copies
-        appenders = descriptors.make_private(writable=belongings.open_files(record))
-        guard = cls(send, HarmWatch(owned, belongings.descriptors_of(record)), appenders)
+        resources = owned.resources_of(record)  # before its files become private copies
+        appenders = descriptors.make_private(writable=owned.open_files(record))
+        guard = cls(send, HarmWatch(resources, owned.descriptors_of(record)), appenders)
         guard.parent = os.getppid() if os.getppid() in record.cells else None
-        guard.handlers = belongings.log_handlers(record)
+        guard.handlers = owned.log_handlers(record)
         processes.keep_subprocesses_running()
         return guard
 
     @classmethod
-    def in_worker(cls, send: Send, owned: Belongings, own_paths: frozenset[str]) -> "ChildGuard":
+    def in_worker(
+        cls, send: Send, owned: OwnedResources, own_paths: frozenset[str]
+    ) -> "ChildGuard":
         return cls(send, HarmWatch(owned, {}, own_paths))
 
     def _collect(self, message: object, category: type, file: str, line: int, *_: object) -> None:
@@ -101,7 +103,7 @@ class ChildGuard(Guard):
     def own_paths(self) -> frozenset[str]:
         return frozenset(self.watch.own_paths)
 
-    def belongings(self) -> Belongings | None:
+    def belongings(self) -> OwnedResources | None:
         return self.watch.belongings
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:

@@ -38,7 +38,7 @@ def run_inline(
                 result = replace(result, used=off_the_device(original, result.used))
         if not is_inert:
             before, latest = latest, latest.recorded_again()
-            result = pipeline.with_damage(result, before, latest.record)
+            result = pipeline.with_mutations(result, before, latest.record)
         results.append(result)
     return results
 
@@ -79,14 +79,19 @@ def try_without_fork(original: Original, codec: Codec) -> SerializerResult | Non
         if not threads.finishes_in_a_thread(dump, timeout):
             message = ChildExit.of(None, timeout).describe("dump")
             return result.failing_at("timeout", original.search.root(), message)
-    if not dumped or dumped[0][1] or codec.local or new_process.is_needed(original, codec):
+    if (
+        not dumped
+        or dumped[0][1]
+        or codec.dump_makes_copy
+        or new_process.is_needed(original, codec)
+    ):
         return None
     try:  # unlike the object, its bytes can go to another interpreter
         reply = new_process.load(original, codec, dumped[0][0], pipeline.UNGUARDED, uses=False)
     except WorkerError:
         return None
     if reply.harm:
-        return pipeline.with_harm(result, original.record, reply.harm)
+        return pipeline.with_blocked_actions(result, original.record, reply.harm)
     if reply.exit is None:
         return None
     numbering = attempt(original.search.numbering, codec)[0] or {}

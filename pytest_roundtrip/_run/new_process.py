@@ -11,10 +11,10 @@ from .._attempt import attempt
 from .._diagnose.loads import Rebuilding, watch_load
 from .._diagnose.search import rebuilding
 from .._errors import WorkerError
-from .._guard import belongings
-from .._guard.belongings import Belongings
+from .._guard import owned
 from .._guard.harm import DROP, USE, Harm, Refused
 from .._guard.messages import ChildExit, Send, Step
+from .._guard.owned import OwnedResources
 from .._guard.raised import Raised
 from .._ignore import Ignore
 from .._serializers import registry
@@ -28,11 +28,11 @@ from .._use import conditions, probes
 from .._use.calls import Call, Used
 from .._use.probes import Probed
 from .._worker import client, warm_imports
-from .._worker.surroundings import Surroundings
+from .._worker.import_environment import ImportEnvironment
 from .guard import OWN_WORK_SECONDS, ChildGuard, Guard
 from .original import Original, view_for
 
-_NOTHING: Final = Belongings({}, {}, {})
+_NOTHING: Final = OwnedResources({}, {}, {})
 
 
 class Reply(NamedTuple):
@@ -50,7 +50,7 @@ class Reply(NamedTuple):
 
 
 def is_needed(original: Original, codec: Codec) -> bool:
-    return codec.to_worker or (original.options.new_process and not codec.local)
+    return codec.to_worker or (original.options.new_process and not codec.dump_makes_copy)
 
 
 def suffix(codec: Codec) -> str:
@@ -83,7 +83,7 @@ def load(original: Original, codec: Codec, data: Any, guard: Guard, uses: bool =
             return Reply(error=Raised.of(OSError(f"bad file descriptor: {cause}")))
     guard.step(codec.name, "starting the other interpreter", client.IMPORT_SECONDS)
     job = _job(original, codec, data, guard, uses and original.before_use is None)
-    where = Surroundings.current(_context.current().test_modules())
+    where = ImportEnvironment.current(_context.current().test_modules())
     chain = _warm_imports(original, codec, data, where)
     fields: dict[str, Any] = {}
 
@@ -119,7 +119,7 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard, uses: bool) 
     if codec.to_worker:
         data = data._replace(keeps_open=None)
     is_known = codec.builtin and not codec.stored
-    owned = _NOTHING if record.inert else guard.belongings() or belongings.belongings_of(record)
+    resources = _NOTHING if record.inert else guard.belongings() or owned.resources_of(record)
     return _Job(
         codec.name,
         None if is_known else _pack((codec.loads, codec.replayable), what),
@@ -127,7 +127,7 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard, uses: bool) 
         options.before_load and _pack(options.before_load, "`before_load`"),
         _pack((original.recorder.layouts.user_adapters, use), "`use` or an adapter"),
         use and conditions.pack(original.conditions or {}),
-        owned,
+        resources,
         guard.own_paths(),
         frozenset(values.digest for values in original.compared.elements.values()),
         options.max_objects,
@@ -137,7 +137,9 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard, uses: bool) 
     )
 
 
-def _warm_imports(original: Original, codec: Codec, data: Any, where: Surroundings) -> list[Any]:
+def _warm_imports(
+    original: Original, codec: Codec, data: Any, where: ImportEnvironment
+) -> list[Any]:
     options, record = original.options, original.record
     # No load can give an equal copy without importing these.
     packages = {form.type_name.partition(".")[0] for form in record.forms}
@@ -149,7 +151,9 @@ def _warm_imports(original: Original, codec: Codec, data: Any, where: Surroundin
     modules = (
         []
         if codec.builtin
-        else warm_imports.module_of_function(options.fresh if codec.resumes else codec.loads)
+        else warm_imports.module_of_function(
+            options.fresh if codec.loads_into_fresh else codec.loads
+        )
     )
     pickled = None
     with suppress(Exception):  # an old file may be damaged
@@ -172,7 +176,7 @@ class _Job:
     before_load: bytes | None
     adapters_and_use: bytes
     use: dict[str, bytes] | None  # the conditions to call it under
-    owned: Belongings
+    owned: OwnedResources
     own_paths: frozenset[str]
     known_digests: frozenset[bytes | None]
     max_objects: int

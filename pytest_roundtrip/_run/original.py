@@ -10,7 +10,7 @@ from .._compare import common_parts
 from .._compare.differ import compare
 from .._compare.differences import Difference, Differences, Rules
 from .._diagnose.search import Search
-from .._guard import belongings
+from .._guard import owned
 from .._guard.iterators import have_same_items
 from .._ignore import Ignore
 from .._options.merge import Options
@@ -47,7 +47,7 @@ class Original:
 
     def is_inert_under(self, *codecs: Codec) -> bool:
         """Whether these would run only code that is known to do no harm."""
-        return self.record.inert and all(codec.plain for codec in codecs)
+        return self.record.inert and all(codec.runs_only_object_hooks for codec in codecs)
 
     def knowing_common_parts(self) -> "Original":
         """This is slow, and only a copy that shares something needs it."""
@@ -82,7 +82,7 @@ class Original:
 
     @cached_property
     def files(self) -> list[Any]:
-        return [] if self.record.inert else belongings.files_of(self.record)
+        return [] if self.record.inert else owned.files_of(self.record)
 
     @cached_property
     def call(self) -> Call | None:

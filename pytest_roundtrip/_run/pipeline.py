@@ -9,9 +9,9 @@ from xxhash import xxh3_128_digest
 from .._attempt import attempt
 from .._diagnose.loads import Rebuilding
 from .._diagnose.search import Culprit
-from .._guard.belongings import positions_kept
 from .._guard.definitions import definitions_kept
 from .._guard.harm import DROP, DUMP, USE, Harm, Refused
+from .._guard.owned import positions_kept
 from .._guard.predict import PredictedCrash
 from .._serializers.base import Codec
 from .._serializers.capsules import DoubleFree
@@ -45,7 +45,7 @@ def run_serializer(
     harm, warned = guard.finish()
     ignores = frozenset(original.rules.ignore.used)
     result = replace(result, copy=copy, warnings=warned, ignores_used=ignores)
-    return with_harm(result, original.record, harm)
+    return with_blocked_actions(result, original.record, harm)
 
 
 def dump(original: Original, codec: Codec) -> tuple[Any, BaseException | None]:
@@ -60,7 +60,9 @@ def load(original: Original, codec: Codec, data: Any) -> tuple[Any, BaseExceptio
         return attempt(codec.loads, data)
 
 
-def with_harm(result: SerializerResult, record: Recording, harm: list[Harm]) -> SerializerResult:
+def with_blocked_actions(
+    result: SerializerResult, record: Recording, harm: list[Harm]
+) -> SerializerResult:
     for step, position, action in harm:
         place = place_of_cell(record, position)
         if step == DROP:
@@ -71,7 +73,9 @@ def with_harm(result: SerializerResult, record: Recording, harm: list[Harm]) -> 
     return replace(result, harmful=True) if harm else result
 
 
-def with_damage(result: SerializerResult, before: Original, after: Recording) -> SerializerResult:
+def with_mutations(
+    result: SerializerResult, before: Original, after: Recording
+) -> SerializerResult:
     """Add how the serializer changed the original."""
     is_refusal = result.serializer in before.options.raises and not result.findings
     blank = SerializerResult(result.serializer)
@@ -101,7 +105,7 @@ class _Run:
         data, error = dump(original, codec)
         if error is not None:
             return self._dump_failed(result, error)
-        if codec.local:
+        if codec.dump_makes_copy:
             self.held.append(data)
         if codec.name in self.options.raises:
             return self._not_refused(result, data)
@@ -150,7 +154,7 @@ class _Run:
                 partial(self._load_here, data),
             )
         if reply.harm:
-            return with_harm(result, original.record, reply.harm)
+            return with_blocked_actions(result, original.record, reply.harm)
         self.step(SEARCH, OWN_WORK_SECONDS)
         if reply.exit:
             numbering = self.search.numbering(codec) if reply.rebuilding else {}

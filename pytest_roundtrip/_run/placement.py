@@ -89,7 +89,11 @@ def _side_by_side(original: Original, codecs: list[Codec], least_size: int) -> i
         return 1
     # The copies that are used, and those on a device, have to be made here anyway.
     is_repeated = (options.use and record.inert) or record.is_on_a_device
-    if is_repeated or options.new_process or not all(codec.plain for codec in codecs):
+    if (
+        is_repeated
+        or options.new_process
+        or not all(codec.runs_only_object_hooks for codec in codecs)
+    ):
         return 1
     if sys.platform != "linux" or "PYTEST_XDIST_WORKER" in os.environ:  # it has the other cores
         return 1

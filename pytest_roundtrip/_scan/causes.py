@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Final
 
-from .._report.baseline import Key
+from .._report.baseline import BaselineKey
 from .public_classes import public_classes
 
 # A difference that nobody would notice comes first, and a loud failure last.
@@ -54,7 +54,7 @@ class Causes:
         failing = sum(not listed for *_, listed in self.entries)
         return f"{self.objects:,} objects of {len(self.checked):,} classes; causes: {failing:,}"
 
-    def keys(self) -> set[Key]:
+    def keys(self) -> set[BaselineKey]:
         return {
             key
             for (*_, listed), entry in self.entries.items()
@@ -62,7 +62,7 @@ class Causes:
             for key in _keys(entry)
         }
 
-    def as_data(self, is_accepted: Callable[[Key], bool]) -> dict[str, Any]:
+    def as_data(self, is_accepted: Callable[[BaselineKey], bool]) -> dict[str, Any]:
         """Also the JSON report's `scan`."""
         groups: dict[str, list[Any]] = {
             "findings": [],
@@ -96,8 +96,11 @@ class Causes:
         }
 
 
-def _keys(entry: dict[str, Any]) -> list[Key]:
-    return [Key(entry["type"], entry["attribute"], entry["kind"], s) for s in entry["serializers"]]
+def _keys(entry: dict[str, Any]) -> list[BaselineKey]:
+    return [
+        BaselineKey(entry["type"], entry["attribute"], entry["kind"], s)
+        for s in entry["serializers"]
+    ]
 
 
 def _rank(entry: dict[str, Any]) -> tuple[int, str, str]:

@@ -57,9 +57,9 @@ class Codec:
     # A user's serializer may do anything, and another process can't find it by its name.
     builtin: bool = True
     # Whether it runs only the object's own hooks, so that an inert object needs no guard.
-    plain: bool = False
+    runs_only_object_hooks: bool = False
     # Whether `dumps` already makes the copy, which then can't go to another interpreter.
-    local: bool = False
+    dump_makes_copy: bool = False
     # Whether tensors that share memory must still share it.
     keeps_storage: bool = False
     # Gives a topic to a difference that the format is known to make.
@@ -68,7 +68,7 @@ class Codec:
     # the codec to use with them.
     bind: Callable[[Any, Callable[[], Any] | None], "Codec"] | None = None
     # Whether it loads into `fresh()`, which may share whatever it likes with the original.
-    resumes: bool = False
+    loads_into_fresh: bool = False
     # Whether it always loads in another process, and passes descriptors to it.
     to_worker: bool = False
     # A load that puts on the CPU what was saved on another device.

@@ -6,4 +6,6 @@ from .base import Codec
 
 
 def codec(name: str) -> Codec:
-    return Codec(name, copy.deepcopy, lambda made: made, plain=True, local=True)
+    return Codec(
+        name, copy.deepcopy, lambda made: made, runs_only_object_hooks=True, dump_makes_copy=True
+    )

@@ -21,4 +21,11 @@ def codec(name: str) -> Codec:
         return pickle.loads(dumped[0], buffers=map(buffer, dumped[1]))
 
     pickler = pickles.watched(pickle.Pickler, 5)
-    return Codec(name, _dumps, loads, pickler, pickle_in=itemgetter(0), plain=buffer is bytearray)
+    return Codec(
+        name,
+        _dumps,
+        loads,
+        pickler,
+        pickle_in=itemgetter(0),
+        runs_only_object_hooks=buffer is bytearray,
+    )

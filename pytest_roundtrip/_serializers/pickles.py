@@ -21,7 +21,9 @@ def bare(
     """A serializer that writes one pickle. Its name may end in the protocol."""
     protocol = int(name[-1]) if name[-1].isdigit() else default
     dump, pickler = partial(dumps, protocol=protocol), watched(base, protocol)
-    return Codec(name, dump, loads, pickler, pickle_in=bytes, replayable=True, plain=True)
+    return Codec(
+        name, dump, loads, pickler, pickle_in=bytes, replayable=True, runs_only_object_hooks=True
+    )
 
 
 def codec(name: str) -> Codec:

@@ -53,7 +53,14 @@ def resuming(name: str, dumps: Callable[[Any], Any], restore: Restore) -> Codec:
         return replace(unbound, loads=loads, loads_on_cpu=loads, builtin=False)
 
     unbound = Codec(
-        name, dumps, id, bind=bind, loads_on_cpu=id, resumes=True, judge=_judge, advice=_advice
+        name,
+        dumps,
+        id,
+        bind=bind,
+        loads_on_cpu=id,
+        loads_into_fresh=True,
+        judge=_judge,
+        advice=_advice,
     )
     return unbound
 

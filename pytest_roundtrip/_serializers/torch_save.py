@@ -36,6 +36,6 @@ def codec(name: str) -> Codec:
         # A weights-only load imports nothing, and what it allows depends on what is imported.
         pickle_in=None if weights_only else _pickle_in,
         loads_on_cpu=partial(load, weights_only=weights_only, map_location="cpu"),
-        plain=True,
+        runs_only_object_hooks=True,
         keeps_storage=True,
     )

@@ -9,7 +9,7 @@ from typing import Any, Final
 from .. import _libraries
 from .._text import module_of, type_name
 from . import classes, hooks, inert, native, registry, stdlib, stdlib_streams, traits
-from .model import Form, Kind
+from .model import Form, NodeKind
 from .parts import CLASS, OPAQUE, Adapter, Label, Parts, Probe, fact
 
 Read = Callable[[Any], Parts]
@@ -99,7 +99,7 @@ class Layouts:
             # The class is then compared by its definition, of which the bare name is a part.
             name, read = cls.__name__, _joined(read, lambda _: {CLASS: cls})
         form = Form(
-            Kind.RECORD,
+            NodeKind.RECORD,
             name,
             mutable=adapter.mutable if adapter and not is_users else not traits.is_value(cls),
             owned=adapter is None or adapter.owned,

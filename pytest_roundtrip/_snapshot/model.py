@@ -17,7 +17,7 @@ NEGATIVE_ZERO: Final = Text("-0.0")
 NO_OBJECT: Final = object()
 
 
-class Kind(Enum):
+class NodeKind(Enum):
     SEQUENCE = "sequence"
     MAPPING = "mapping"  # its cells are the keys, then the values
     SET = "set"
@@ -30,7 +30,7 @@ class Kind(Enum):
 class Form(NamedTuple):
     """What all instances of one class have in common."""
 
-    kind: Kind
+    kind: NodeKind
     type_name: str
     mutable: bool = True
     owned: bool = True

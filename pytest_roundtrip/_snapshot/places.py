@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from .._ignore import Ignore, Progress
 from .._text import clip
-from .model import Cell, Form, Kind, Recording, Snapshot, is_node
+from .model import Cell, Form, NodeKind, Recording, Snapshot, is_node
 from .parts import Label, Style
 from .traits import is_foundation
 from .values import show
@@ -103,18 +103,18 @@ def _branches(
 ) -> Iterator[tuple[Place, Cell]]:
     form, children = snapshot.forms[node], snapshot.children(node)
     keys = len(children) // 2
-    if form.kind is Kind.RECORD and isinstance(snapshot, Recording):
+    if form.kind is NodeKind.RECORD and isinstance(snapshot, Recording):
         place = place.inside(snapshot.objects[node])
     for index, cell in enumerate(children):
         if nodes_only and not is_node(cell):
             continue
-        if form.kind is Kind.SEQUENCE:
+        if form.kind is NodeKind.SEQUENCE:
             yield place.item(index), cell
-        elif form.kind is Kind.SET:
+        elif form.kind is NodeKind.SET:
             yield place.member(snapshot, cell), cell
-        elif form.kind is Kind.REFERENCE:
+        elif form.kind is NodeKind.REFERENCE:
             yield place, cell
-        elif form.kind is not Kind.MAPPING:
+        elif form.kind is not NodeKind.MAPPING:
             yield place.part(label_of(form, snapshot.labels[node][index])), cell
         elif index < keys:
             yield place.key(index), cell
@@ -123,7 +123,7 @@ def _branches(
 
 
 def places(
-    snapshot: Snapshot, ignore: Ignore | None = None, skip: frozenset[Kind] = frozenset()
+    snapshot: Snapshot, ignore: Ignore | None = None, skip: frozenset[NodeKind] = frozenset()
 ) -> Iterator[tuple[int, Place]]:
     """Every node with its plainest path. Kinds in `skip`, and what only they hold, are left out."""
     ignore = ignore or Ignore()

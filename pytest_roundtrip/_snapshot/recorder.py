@@ -17,7 +17,7 @@ from . import classes, definitions, unfolding
 from .elements import Elements
 from .inert import INSTANCE_HOOKS
 from .layouts import Layout, Layouts
-from .model import NAN, NEGATIVE_ZERO, Form, Kind, Recording, Snapshot
+from .model import NAN, NEGATIVE_ZERO, Form, NodeKind, Recording, Snapshot
 from .module_globals import ModuleGlobals
 from .parts import OPAQUE, UNREAD, Members, Numbers, Pairs, Parts, Record, Shared, Text, Unreadable
 from .places import path_to_cell
@@ -28,16 +28,16 @@ _ATOMS: Final = frozenset(map(id, (str, int, bool, type(None), bytes, Text, Numb
 _IGNORE_WARNINGS: Final = ("ignore", None, Warning, None, 0)
 _LEAST_MADE_UP: Final = 10_000
 
-_LIST: Final = Form(Kind.SEQUENCE, "list")
-_TUPLE: Final = Form(Kind.SEQUENCE, "tuple", mutable=False)
-_DICT: Final = Form(Kind.MAPPING, "dict")
-_SET: Final = Form(Kind.SET, "set")
-_FROZENSET: Final = Form(Kind.SET, "frozenset", mutable=False)
-_SHARED: Final = Form(Kind.SEQUENCE, "token", owned=False)
-_CLASS: Final = Form(Kind.CLASS, "type", mutable=False, owned=False)
-_FUNCTION: Final = Form(Kind.FUNCTION, "function", mutable=False, owned=False)
-_CLASS_NAME: Final = _CLASS._replace(kind=Kind.REFERENCE)
-_FUNCTION_NAME: Final = _FUNCTION._replace(kind=Kind.REFERENCE)
+_LIST: Final = Form(NodeKind.SEQUENCE, "list")
+_TUPLE: Final = Form(NodeKind.SEQUENCE, "tuple", mutable=False)
+_DICT: Final = Form(NodeKind.MAPPING, "dict")
+_SET: Final = Form(NodeKind.SET, "set")
+_FROZENSET: Final = Form(NodeKind.SET, "frozenset", mutable=False)
+_SHARED: Final = Form(NodeKind.SEQUENCE, "token", owned=False)
+_CLASS: Final = Form(NodeKind.CLASS, "type", mutable=False, owned=False)
+_FUNCTION: Final = Form(NodeKind.FUNCTION, "function", mutable=False, owned=False)
+_CLASS_NAME: Final = _CLASS._replace(kind=NodeKind.REFERENCE)
+_FUNCTION_NAME: Final = _FUNCTION._replace(kind=NodeKind.REFERENCE)
 
 
 class Recorder:
@@ -158,9 +158,9 @@ class _Walk:
         recording = self.recording
         if owners := bisect_right(recording.starts, position):
             kind, start = recording.forms[owners - 1].kind, recording.starts[owners - 1]
-            if kind is Kind.SET or kind is Kind.MAPPING:
+            if kind is NodeKind.SET or kind is NodeKind.MAPPING:
                 end = recording.starts[owners] if owners < len(recording.starts) else None
-                keys = ((end or len(recording.cells)) - start) // (1 if kind is Kind.SET else 2)
+                keys = ((end or len(recording.cells)) - start) // (1 if kind is NodeKind.SET else 2)
                 if position < start + keys:
                     return self.recorder.module_globals.name_of(value) or NAN
         return NAN
@@ -177,7 +177,7 @@ class _Walk:
             return _SHARED
         if cls is Record:
             self._record(value.parts)
-            return Form(Kind.RECORD, value.type_name)
+            return Form(NodeKind.RECORD, value.type_name)
         if cls is FunctionType:
             if self._is_named(value, value.__module__, value.__qualname__):
                 cells.append(Text(f"{value.__module__}.{value.__qualname__}"))

@@ -4,7 +4,7 @@ from typing import Final
 
 from .._text import clip, plural, short_name
 from .elements import Elements
-from .model import Cell, Kind, Snapshot, is_node
+from .model import Cell, NodeKind, Snapshot, is_node
 from .parts import Label, Text
 
 _WIDTH: Final = 80
@@ -41,11 +41,11 @@ def type_of(snapshot: Snapshot, cell: Cell) -> str:
 def _node(snapshot: Snapshot, node: int, depth: int) -> str:
     form, children = snapshot.forms[node], snapshot.children(node)
     name = short_name(form.type_name)
-    if form.kind is Kind.REFERENCE:
+    if form.kind is NodeKind.REFERENCE:
         return str(children[0])
-    if form.kind is Kind.MAPPING:
+    if form.kind is NodeKind.MAPPING:
         return f"<{name} of {plural(len(children) // 2, 'item')}>"
-    if form.kind in (Kind.SEQUENCE, Kind.SET):
+    if form.kind in (NodeKind.SEQUENCE, NodeKind.SET):
         if not depth or len(children) > _ITEMS_SHOWN:
             return f"<{name} of {plural(len(children), 'item')}>"
         items = ", ".join(show(snapshot, child, depth - 1) for child in children)

@@ -23,7 +23,7 @@ _LONGEST_INLINE_RESULT: Final = 4000
 _WINDOWS_DEVICES: Final = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
 
 
-class Entry(NamedTuple):
+class StoredDump(NamedTuple):
     """One dump."""
 
     label: str
@@ -69,7 +69,7 @@ def _as_text(value: object, indent: int | None = 1) -> bytes:
     return (json.dumps(value, indent=indent, sort_keys=True, allow_nan=False) + "\n").encode()
 
 
-def write(home: Path, entry: Entry) -> None:
+def write(home: Path, entry: StoredDump) -> None:
     """All or nothing. If another process gets there first, its entry stays."""
     name = "data.pt" if entry.serializer.startswith(("torch", "state_dict")) else "data.pkl"
     files, manifest = {name: entry.data}, dict(entry.manifest)
@@ -102,14 +102,14 @@ def write(home: Path, entry: Entry) -> None:
         shutil.rmtree(temporary, ignore_errors=True)
 
 
-def entries(home: Path) -> Iterator[Entry]:
+def entries(home: Path) -> Iterator[StoredDump]:
     """One at a time, since each holds its data."""
     for label in subfolders(home):
         for folder in subfolders(label):
             yield read(folder)
 
 
-def read(folder: Path) -> Entry:
+def read(folder: Path) -> StoredDump:
     path = folder / _MANIFEST
     manifest = _read_json(path)
     version = manifest.get("format_version") if isinstance(manifest, dict) else None
@@ -132,7 +132,7 @@ def read(folder: Path) -> Entry:
         result = _read_json(folder / _RESULT)
         if _checksum(result) != manifest["use_sha256"]:
             raise _damaged(folder / _RESULT, "its checksum differs")
-    return Entry(folder.parent.name, manifest["serializer"], manifest, data, result)
+    return StoredDump(folder.parent.name, manifest["serializer"], manifest, data, result)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from .._errors import OptionError
 from .._snapshot.elements import Elements, Tolerance
-from .._snapshot.model import NEGATIVE_ZERO, Cell, Kind, Recording, is_node
+from .._snapshot.model import NEGATIVE_ZERO, Cell, NodeKind, Recording, is_node
 from .._snapshot.parts import Numbers
 from .._snapshot.places import Place, branches, places
 from .._text import clip
@@ -71,9 +71,9 @@ def _values(
         yield key_of(place), _atom(cell)
     elif len(above) > _DEEPEST:
         raise _too_large()
-    elif cell[0] in above or record.forms[cell[0]].kind in (Kind.CLASS, Kind.FUNCTION):
+    elif cell[0] in above or record.forms[cell[0]].kind in (NodeKind.CLASS, NodeKind.FUNCTION):
         yield key_of(place), "<not recorded>"
-    elif record.forms[cell[0]].kind is Kind.SET:
+    elif record.forms[cell[0]].kind is NodeKind.SET:
         members = (
             dict(_values(record, member, Place(""), (*above, cell[0]), with_arrays))
             for member in record.children(cell[0])

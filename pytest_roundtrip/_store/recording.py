@@ -16,7 +16,7 @@ from .._text import type_name
 from .._use import conditions
 from .._use.calls import Call, Used
 from . import plain
-from .folder import Entry
+from .folder import StoredDump
 
 _CODE_MARKS: Final = (b"_create_code", b"CodeType")  # in what dill and cloudpickle write
 
@@ -58,7 +58,7 @@ def _versions(record: Recording) -> dict[str, str]:
     return versions
 
 
-def make_entry(original: Original, codec: Codec, label: str, test: str) -> Entry:
+def make_entry(original: Original, codec: Codec, label: str, test: str) -> StoredDump:
     """For a serializer whose round trip has passed."""
     record = original.record
     data, error = pipeline.dump(original, codec)
@@ -84,4 +84,4 @@ def make_entry(original: Original, codec: Codec, label: str, test: str) -> Entry
         "devices": sorted(record.devices),
         "arrays": plain.array_checksums(record),
     }
-    return Entry(label, codec.name, manifest, bytes(data), result)
+    return StoredDump(label, codec.name, manifest, bytes(data), result)

@@ -24,7 +24,7 @@ from .._snapshot.elements import Tolerance
 from .._snapshot.model import NO_OBJECT
 from .._snapshot.recorder import Recorder
 from . import folder, plain, recording, rules
-from .folder import Entry
+from .folder import StoredDump
 
 FLAG: Final = "--roundtrip-store"
 _MOST_DIFFERENCES: Final = 50
@@ -36,7 +36,7 @@ _UNSTORABLE: Final = frozenset({"deepcopy", "spawn", "pickle5_oob", "pickle5_rea
 
 
 @dataclass(frozen=True)
-class Request:
+class StoredCheck:
     name: str | None
     file: str | os.PathLike[str] | None
     caller: str | None  # the file that called, for when no test runner knows better
@@ -68,14 +68,14 @@ def _to_record(original: Original) -> tuple[str, ...]:
     raise OptionError(f"serializer {options.serializers[0]!r} makes no file that could be stored")
 
 
-def _from_file(original: Original, path: Path) -> Entry:
+def _from_file(original: Original, path: Path) -> StoredDump:
     data, names = folder.read_bytes(path), _to_record(original)
     if not original.options.names_serializers:
         names = ("torch_save" if data.startswith(b"PK\x03\x04") else "pickle5",)
     # Each protocol of one pickler has the same load.
     if len({name.rstrip("012345") for name in names}) > 1:
         raise OptionError(f"a file has one format, so name one serializer; got {', '.join(names)}")
-    return Entry(path.name, names[-1], {}, data, None)
+    return StoredDump(path.name, names[-1], {}, data, None)
 
 
 def _check_named(original: Original, home: Path, context: _context.Context) -> Checked:
@@ -147,7 +147,7 @@ def _record(
 
 
 def _check_entries(
-    original: Original, entries: Iterable[Entry], may_be_empty: bool = False
+    original: Original, entries: Iterable[StoredDump], may_be_empty: bool = False
 ) -> Checked:
     __tracebackhide__ = True
     results: list[SerializerResult] = []
@@ -173,12 +173,12 @@ def _check_entries(
     )
 
 
-def _missing_device(entry: Entry) -> str | None:
+def _missing_device(entry: StoredDump) -> str | None:
     recorded = (name for name in entry.manifest.get("devices", ()) if name != "meta")
     return next((name for name in recorded if devices.why_unavailable(name)), None)
 
 
-def _why_not_loadable(entry: Entry) -> str | None:
+def _why_not_loadable(entry: StoredDump) -> str | None:
     python = entry.manifest.get("versions", {}).get("python", "")
     if entry.manifest.get("has_code") and python.split(".")[:2] != [
         *platform.python_version_tuple()[:2]
@@ -200,7 +200,7 @@ def _refuse_unknown(name: str, *_: object) -> Any:
     raise StoreError(f"a dump was stored by serializer {name!r}, which this test no longer names")
 
 
-def _check_entry(original: Original, entry: Entry) -> Checked:
+def _check_entry(original: Original, entry: StoredDump) -> Checked:
     __tracebackhide__ = True
     options = replace(original.options, use=None)
     codec = _codec_named(entry.serializer, options.serializers)
@@ -213,7 +213,7 @@ def _check_entry(original: Original, entry: Entry) -> Checked:
         dumps=lambda _: entry.data,
         loads=codec.loads_on_cpu if to_cpu and codec.loads_on_cpu else codec.loads,
         pickler=None,
-        plain=False,
+        runs_only_object_hooks=False,
         keeps_storage=False,
         stored=True,
         judge=lambda difference, first=codec.judge: judge(first(difference)),  # type: ignore[misc]
@@ -229,7 +229,7 @@ def _check_entry(original: Original, entry: Entry) -> Checked:
 
 
 def _with_use(
-    original: Original, result: SerializerResult, entry: Entry, copy: object
+    original: Original, result: SerializerResult, entry: StoredDump, copy: object
 ) -> SerializerResult:
     result, used = replace(result, suffix=""), recording.use_on(original, copy)
     if used.result is None:
@@ -252,7 +252,7 @@ def _with_use(
     return result
 
 
-def _with_label(result: SerializerResult, entry: Entry) -> SerializerResult:
+def _with_label(result: SerializerResult, entry: StoredDump) -> SerializerResult:
     where = f" (stored as {entry.label})" if entry.manifest else f" (in {entry.label})"
 
     def labelled(finding: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Final
 
 from .._text import clip, printable
 from . import matrix
-from .matrix import Entry
+from .matrix import TestEntry
 
 # GitHub drops a step's whole summary if it passes 1 MiB.
 _LIMIT: Final = 1 << 20
@@ -15,7 +15,7 @@ _RESERVE: Final = 4096  # for the closing line, and for whatever the step append
 _CELLS: Final = {"passed": "ok", "failed": "**FAIL**", "xfailed": "xfail", None: ""}
 
 
-def append(path: str, entries: Sequence[Entry], scan: Iterable[str] = ()) -> None:
+def append(path: str, entries: Sequence[TestEntry], scan: Iterable[str] = ()) -> None:
     """`scan` has the lines of a scan's report."""
     with Path(path).open("ab") as file:
         if lines := [_text(line.strip(), 1000) + "  " if line else "" for line in scan]:
@@ -26,7 +26,7 @@ def append(path: str, entries: Sequence[Entry], scan: Iterable[str] = ()) -> Non
             file.write(_markdown(entries, room=_LIMIT - _RESERVE - file.tell()).encode())
 
 
-def _markdown(entries: Sequence[Entry], room: int) -> str:
+def _markdown(entries: Sequence[TestEntry], room: int) -> str:
     lines = ["", "### pytest-roundtrip", "", *(f"{line}\n" for line in matrix.totals(entries))]
     # Failures go first, so that they are the last to be cut.
     shown = sorted(

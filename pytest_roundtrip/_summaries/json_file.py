@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from .._files import write_atomically
-from .matrix import Entry
+from .matrix import TestEntry
 
 FORMAT_VERSION: Final = 1
 _LIBRARIES: Final = (
@@ -25,7 +25,9 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def write(path: Path, entries: Sequence[Entry], settings: str, scan: dict[str, Any] | None) -> None:
+def write(
+    path: Path, entries: Sequence[TestEntry], settings: str, scan: dict[str, Any] | None
+) -> None:
     report = {
         "format_version": FORMAT_VERSION,
         "versions": _versions(),

@@ -12,7 +12,7 @@ _SEVERITY: Final = ("passed", "xfailed", "failed")
 _FAMILIES: Final = ("pickle", "dill", "cloudpickle")
 
 
-class Entry(TypedDict):
+class TestEntry(TypedDict):
     """One test's results, as plain data."""
 
     id: str
@@ -43,7 +43,7 @@ def worst(*results: str) -> str:
     return max(results, key=_SEVERITY.index)
 
 
-def rows(entries: Iterable[Entry]) -> list[Row]:
+def rows(entries: Iterable[TestEntry]) -> list[Row]:
     found: dict[str, Row] = {}
     for entry in entries:
         row = found.setdefault(entry["name"], Row(entry["name"]))
@@ -64,7 +64,7 @@ def columns(shown: Iterable[Row]) -> list[str]:
     return in_order(name for row in shown for name in row.results)
 
 
-def totals(entries: Sequence[Entry]) -> list[str]:
+def totals(entries: Sequence[TestEntry]) -> list[str]:
     results = Counter(result for entry in entries for result in entry["results"].values())
     checks = plural(sum(entry["checks"] for entry in entries), "check")
     counts = ", ".join(f"{results[name]:,} {name}" for name in reversed(_SEVERITY) if results[name])

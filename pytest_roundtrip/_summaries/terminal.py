@@ -9,7 +9,7 @@ from typing import Final
 from .._report.render import names
 from .._text import clip, printable
 from . import matrix
-from .matrix import Entry, Row
+from .matrix import Row, TestEntry
 
 _WIDTH: Final = 80
 _LEAST_NAME_WIDTH: Final = 30
@@ -18,7 +18,7 @@ _MARKS: Final = {"passed": ".", "failed": "F", "xfailed": "x", None: ""}
 _SHORT: Final = {"pickle": "p", "dill": "dill", "cloudpickle": "cp"}
 
 
-def lines(entries: Sequence[Entry], verbose: bool) -> Iterator[str]:
+def lines(entries: Sequence[TestEntry], verbose: bool) -> Iterator[str]:
     shown = [row for row in matrix.rows(entries) if verbose or row.result != "passed"]
     for block in _blocks(matrix.columns(shown)):
         yield from _table([row for row in shown if row.results.keys() & block], block)

@@ -18,8 +18,8 @@ from .._errors import WorkerError
 from .._guard.child import can_fork, read_tail, require_own_child
 from .._guard.messages import ChildExit, Send, is_ready, listen, post
 from .._guard.raised import Raised
+from .import_environment import ImportEnvironment
 from .server import Branch, Request, send_request
-from .surroundings import Surroundings
 from .warm_imports import Imports
 
 IMPORT_SECONDS: Final = 300  # importing libraries is not the serializer's time
@@ -80,7 +80,7 @@ class _Worker:
             stack.pop_all()
         return connection
 
-    def warmest(self, chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
+    def warmest(self, chain: Sequence[Imports], where: ImportEnvironment) -> connections.Connection:
         """To the last process of the chain whose imports work ahead of a fork."""
         if chain == self.last_chain:  # as for most of a check's serializers
             with suppress(EOFError, OSError):
@@ -111,7 +111,7 @@ def start() -> None:
         _running.append(_Worker())
 
 
-def _connect(chain: Sequence[Imports], where: Surroundings) -> connections.Connection:
+def _connect(chain: Sequence[Imports], where: ImportEnvironment) -> connections.Connection:
     if not _running or _running[0].owner == getpid():
         start()
     try:
@@ -125,7 +125,7 @@ def _connect(chain: Sequence[Imports], where: Surroundings) -> connections.Conne
 def run(
     job: Callable[[list[int], Send], None],
     chain: Sequence[Imports],
-    where: Surroundings,
+    where: ImportEnvironment,
     timeout: float,
     receive: Send,
     descriptors: Sequence[int] = (),

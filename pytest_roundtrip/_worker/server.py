@@ -27,7 +27,7 @@ from .._serializers import registry
 from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
 from .._snapshot.recorder import Recorder
-from .surroundings import Surroundings
+from .import_environment import ImportEnvironment
 from .warm_imports import Imports, Stamps, editable_files, stamps
 
 _MOST_BRANCHES: Final = 6
@@ -43,14 +43,14 @@ class Branch(NamedTuple):
     """Asks for the address of a fork of this process that has also made these imports."""
 
     imports: Imports
-    surroundings: Surroundings
+    surroundings: ImportEnvironment
 
 
 class Request(NamedTuple):
     """Asks for `job(descriptors, send)` to run in a process of its own."""
 
     job: bytes  # pickled, so that only its own process loads it
-    surroundings: Surroundings
+    surroundings: ImportEnvironment
     timeout: float
     descriptors: int  # how many follow the request
 

@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
 from .._snapshot.classes import imported, is_installed, mro, namespace
 from .._text import module_of
-from .surroundings import Surroundings
+from .import_environment import ImportEnvironment
 
 # Their code makes objects from its arguments, and looks nothing up in a registry.
 _PLAIN_PACKAGES: Final = frozenset(
@@ -101,7 +101,7 @@ def module_of_function(function: object) -> list[str]:
     return []
 
 
-def plan(modules: Iterable[str], packages: set[str], where: Surroundings) -> list[Imports]:
+def plan(modules: Iterable[str], packages: set[str], where: ImportEnvironment) -> list[Imports]:
     """A chain of warm processes, each a fork of the one before. Later checks share its start."""
     names = [
         name
@@ -129,7 +129,7 @@ def _packages_used_by(module: ModuleType) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
-def _fingerprint(where: Surroundings) -> int:
+def _fingerprint(where: ImportEnvironment) -> int:
     environment = {k: v for k, v in where.environment.items() if k != "PYTEST_CURRENT_TEST"}
     return hash((*where.path, where.directory, frozenset(environment.items())))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 Location = tuple[str | None, list[str] | None]
 
 
-class Surroundings(NamedTuple):
+class ImportEnvironment(NamedTuple):
     path: list[str]
     directory: str
     environment: dict[str, str]
@@ -20,7 +20,7 @@ class Surroundings(NamedTuple):
     test_modules: dict[str, Location]
 
     @classmethod
-    def current(cls, test_modules: Iterable[str]) -> "Surroundings":
+    def current(cls, test_modules: Iterable[str]) -> "ImportEnvironment":
         located: dict[str, Location] = {}
         for full_name in test_modules:
             name = full_name
@@ -38,7 +38,7 @@ class Surroundings(NamedTuple):
         for name in present.keys() - self.environment.keys():
             del os.environ[name]
         os.environ.update(self.environment.items() - present.items())
-        sys.meta_path[:] = [self, *(f for f in sys.meta_path if type(f) is not Surroundings)]
+        sys.meta_path[:] = [self, *(f for f in sys.meta_path if type(f) is not ImportEnvironment)]
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None

@@ -21,7 +21,7 @@ _MOST_DESCRIPTORS: Final = 1 << 16
 _PIDS: Final = range(SMALLEST_PID, 1 << 22)
 
 
-class Belongings(NamedTuple):
+class OwnedResources(NamedTuple):
     """Plain data. Each value is the position of the recording's cell that holds or names it."""
 
     held: dict[Inode, int]
@@ -83,7 +83,7 @@ def log_handlers(record: Recording) -> list[LogHandler]:
     ]
 
 
-def belongings_of(record: Recording) -> Belongings:
+def resources_of(record: Recording) -> OwnedResources:
     named: dict[Inode, int] = {}
     numbers: dict[int, int] = {}
     nearby: set[str] = set()
@@ -106,7 +106,7 @@ def belongings_of(record: Recording) -> Belongings:
         with suppress(OSError):
             named.pop(inode(os.stat(folder)), None)
     pids = {number: position for number, position in numbers.items() if _may_be_process(number)}
-    return Belongings(_held_inodes(record), named, pids)
+    return OwnedResources(_held_inodes(record), named, pids)
 
 
 def _may_be_process(number: int) -> bool:
