@@ -1,9 +1,9 @@
 """The functions that users call, and every other public name."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from re import Pattern
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -25,7 +25,7 @@ from ._options.table import parse_layer
 from ._report.findings import Finding as Finding
 from ._report.findings import Kind, Topic
 from ._report.report import Report, RoundtripError
-from ._run.check import Checked, check
+from ._run.check import Checked, Wanted, check
 from ._run.expected import IN_BASELINE, build_report
 from ._serializers import registry
 from ._serializers.base import Serializer as Serializer
@@ -37,6 +37,8 @@ if sys.version_info >= (3, 11):
     from typing import Unpack
 else:
     from typing_extensions import Unpack
+
+registry.warm_up()  # before a test can mock what they import
 
 T = TypeVar("T")
 _Classes = type[BaseException] | tuple[type[BaseException], ...]
@@ -73,7 +75,7 @@ def roundtrip_report(obj: object, /, **options: Unpack[_Keywords]) -> Report:
         options: As for `assert_roundtrip`.
     """
     __tracebackhide__ = True
-    return _run(obj, options, check, raising=False)[0]
+    return _run(obj, options, check, wanted=Wanted.FINDINGS)[0]
 
 
 def assert_roundtrip(obj: T, /, **options: Unpack[_Keywords]) -> T:
@@ -123,7 +125,7 @@ def assert_stored(
     /,
     name: str | None = None,
     *,
-    file: str | os.PathLike[str] | None = None,
+    file: str | PathLike[str] | None = None,
     **options: Unpack[_Keywords],
 ) -> None:
     """Check that old pickles load into something like `obj`. Loading a pickle runs its code.
@@ -157,14 +159,14 @@ class Roundtrip:
         return "<roundtrip>"
 
 
-_Check = Callable[[object, Options, bool], Checked]
+_Check = Callable[[object, Options, Wanted], Checked]
 
 
 def _assert(
     obj: object, given: Mapping[str, object], how: _Check, default_raises: Refusal | None = None
 ) -> Any:
     __tracebackhide__ = True
-    report, checked = _run(obj, given, how, raising=True, default_raises=default_raises)
+    report, checked = _run(obj, given, how, wanted=Wanted.COPY, default_raises=default_raises)
     if not report.ok:
         raise RoundtripError(report) from report._cause()
     reasons = dict.fromkeys(reason for _, reason in report._expected)
@@ -181,7 +183,7 @@ def _run(
     obj: object,
     given: Mapping[str, object],
     how: _Check,
-    raising: bool,
+    wanted: Wanted,
     default_raises: Refusal | None = None,
 ) -> tuple[Report, Checked]:
     __tracebackhide__ = True
@@ -189,7 +191,7 @@ def _run(
     try:
         options = _options(given, context, default_raises)
         with clock_stopped():
-            checked = how(obj, options, raising)
+            checked = how(obj, options, wanted)
     except NothingToRunError as error:
         context.skip(error)
     except OptionError as error:
@@ -207,7 +209,7 @@ def _run(
         _can_rerun=all(map(registry.is_known, report._serializers)),
     )
     # A report can't be added to later, so the expectations in its own call are settled now.
-    if not ((raising or not given.get("xfail")) and context.defer(met)):
+    if not ((wanted > Wanted.FINDINGS or not given.get("xfail")) and context.defer(met)):
         report.findings.extend(expected.unmet() for expected in met if not met[expected])
     context.record(report, checked)
     return report, checked
@@ -235,4 +237,4 @@ def _options(
         )
     markers, flags, ini = context.layers()
     options = Layers((call, *markers), flags, ini).options(context.serializer, default_raises)
-    return replace(options, has_baseline=context.has_baseline())
+    return replace(options, has_baseline=context.has_baseline(), test_modules=context.test_modules)

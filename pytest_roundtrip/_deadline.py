@@ -3,21 +3,19 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Final
 
-from ._guard.messages import now
+from ._system.real import time
 
 # Hypothesis has no public way to stop its clock. It does leave out the time counted here.
 _MODULE, _COUNTER = "hypothesis.internal.conjecture.junkdrawer", "_gc_cumulative_time"
-_CLOCK_TICK: Final = 0.01
 
 
 @contextmanager
 def clock_stopped() -> Iterator[None]:
     module = sys.modules.get(_MODULE)
-    before, start = getattr(module, _COUNTER, None), now()
+    before, start = getattr(module, _COUNTER, None), time.monotonic()
     try:
         yield
     finally:
         if before is not None:
-            setattr(module, _COUNTER, before + max(now() - start - _CLOCK_TICK, 0))
+            setattr(module, _COUNTER, before + time.monotonic() - start)

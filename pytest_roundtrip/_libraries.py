@@ -29,7 +29,8 @@ _ADAPTERS: Final = {
     ),
 }
 
-# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()` and `prepare_child()`.
+# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()`, `prepare_child()` and
+# `audit_saves()`.
 RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
 # Their classes are the material that other libraries' objects are made of.
@@ -44,6 +45,9 @@ INERT: Final = (
 
 # Slow to import and needed by many loads, so the other interpreter imports these first.
 SLOW_IMPORTS: Final = ("numpy", "torch", "pandas", "pytest", "hypothesis")
+
+# For a process that only imports. Or asking whether there is a GPU would start the driver.
+IMPORT_ONLY_ENVIRONMENT: Final = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 def load(module: str) -> ModuleType:
@@ -66,3 +70,9 @@ def runtimes() -> Iterator[tuple[str, ModuleType]]:
 def devices() -> ModuleType | None:
     """The adapter that knows accelerators, if anything could be using one."""
     return load("torch_devices") if is_imported("torch") else None
+
+
+def prepare_child() -> None:
+    """In a fork of the test's process: make the libraries work again."""
+    for _, runtime in runtimes():
+        runtime.prepare_child()

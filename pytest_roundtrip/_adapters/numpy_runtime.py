@@ -23,3 +23,7 @@ def seed() -> None:
 
 def prepare_child() -> None:
     """numpy needs nothing after a fork."""
+
+
+def audit_saves() -> None:
+    """numpy opens its files through Python, which raises the audit event."""

@@ -20,10 +20,10 @@ _BUILT: Final[dict[str, Callable[[], bool]]] = {
     "mps": lambda: torch.backends.mps.is_built() and torch.backends.mps.is_available(),
 }
 _HOST: Final = ("cpu", "meta")
-# What torch, the drivers and macOS say when a forked child makes a call to a device.
+# What torch and the drivers say when a forked child makes a call to a device.
 _FORK_ERROR: Final = re.compile(
     r"re-initialize \w+ in forked|CUDA (driver )?error|CUDA_ERROR|cudaError"
-    r"|when fork\(\) was called"
+    r"|autograd's threading in combination with fork"
 )
 
 
@@ -89,7 +89,26 @@ def is_fork_error(text: str) -> bool:
 def on_device_call(callback: Callable[[], object]) -> None:
     """In a child: call this when something asks for a device that is lost."""
     for module in lost_to_fork():
-        module._lazy_init = callback
+        if hasattr(module, "_lazy_init"):
+            module._lazy_init = callback
+        else:  # MPS starts in native code, so the calls that name it are watched
+            module.synchronize = module.empty_cache = callback
+            _NoticingDevice(module.__name__.rpartition(".")[2], callback).__enter__()
+
+
+class _NoticingDevice(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, kind: str, callback: Callable[[], object]) -> None:
+        super().__init__()
+        self.kind, self.callback = kind, callback
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        names = (each for each in (*args, *kwargs.values()) if type(each) in (str, torch.device))
+        if any(str(name).partition(":")[0] == self.kind for name in names):
+            self.callback()
+        return func(*args, **kwargs)
 
 
 def _is_off_host(tensor: Any) -> bool:

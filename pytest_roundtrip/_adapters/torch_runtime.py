@@ -1,14 +1,14 @@
 """torch's global state, and what a forked child needs."""
 
-import os
-import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, wraps
 from typing import Any, Final
 
 import torch
 
+from .._system.real import os, pickle
 from . import torch_devices
 
 with suppress(ImportError):  # every load of a tensor would import it, in each child anew
@@ -62,7 +62,7 @@ def set_state(state: dict[str, Any]) -> None:
 
 
 def sample() -> object:
-    """Runs the code that most loads need, and leaves no state behind."""
+    """Run the code that most loads need, and leave no state behind."""
     return pickle.loads(pickle.dumps(torch.nn.Parameter(torch.zeros(1, device="cpu"))))
 
 
@@ -74,12 +74,14 @@ def prepare_child() -> None:
     torch.set_num_threads(1)  # the thread pool is gone, and a large operation would wait for it
 
 
+@cache
 def audit_saves() -> None:
-    """`torch.save` opens its file natively, which raises no audit event."""
+    """Make `torch.save` raise the audit event for its file, which it opens natively."""
     writer: Any = getattr(torch.serialization, "_open_zipfile_writer_file", None)
     if writer:
         open_file = writer.__init__
 
+        @wraps(open_file)
         def audit_and_open(self: object, name: object) -> None:
             sys.audit("open", name, "w", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             open_file(self, name)

@@ -2,11 +2,11 @@
 
 import copyreg
 import io
-import pickle
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._attempt import entries, is_machinery
+from .._system.real import pickle
 from .._text import type_name
 
 

@@ -3,14 +3,14 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from typing import Any, Final, NamedTuple, TypeVar
 
+from .. import _libraries
 from .._attempt import attempt
-from .._guard.child import can_fork, run_in_child
-from .._guard.messages import Send
 from .._guard.predict import PredictedCrash, predicting_crashes
 from .._serializers import registry
 from .._serializers.base import Codec
@@ -19,6 +19,9 @@ from .._snapshot.layouts import Layouts
 from .._snapshot.model import NO_OBJECT, NodeKind, Recording
 from .._snapshot.parts import CLASS, Label
 from .._snapshot.places import Place, place_of
+from .._system.channel import Send
+from .._system.child import run_in_child
+from .._system.processes import ForkError, can_fork
 from .._text import message_of, short_name, type_name
 from .dumps import Position, memo_of, watch_dump
 from .loads import Rebuilding, from_traceback, watch_load
@@ -42,7 +45,7 @@ class Culprit(NamedTuple):
 
 
 def _last_step(watch: Watch[T]) -> tuple[T | None, BaseException | None]:
-    """The last thing that `watch` reports, and what it then raised."""
+    """Return the last thing that `watch` reports, and what it then raised."""
     steps: deque[T] = deque(maxlen=1)
     with predicting_crashes():
         _, error = attempt(watch, steps.append)
@@ -66,7 +69,7 @@ def rebuilding(codec: Codec, data: Any, error: BaseException) -> Rebuilding | No
 
 
 class Search:
-    """All but `root`, `at` and `rebuilt_part` run the object's hooks."""
+    """Finds culprits. All but `root`, `at` and `rebuilt_part` run the object's hooks."""
 
     def __init__(self, record: Recording, layouts: Layouts, timeout: float) -> None:
         self.record, self.layouts, self.timeout = record, layouts, timeout
@@ -82,7 +85,7 @@ class Search:
     def further_dump_errors(
         self, codec: Codec, first: Culprit
     ) -> Iterator[tuple[Culprit, BaseException]]:
-        """The parts that would fail next, were the earlier ones put right."""
+        """Yield the parts that would fail next, were the earlier ones put right."""
         found, skipped = [first], []
         while codec.builtin and len(found) < _MOST_CULPRITS:
             last = found[-1]
@@ -113,8 +116,13 @@ class Search:
         return rebuilding(replace(codec, replayable=True), bare.getvalue(), error)
 
     def numbering(self, codec: Codec) -> dict[int, int]:
-        """The node for each number that the pickle gives to an object."""
+        """Return the node for each number that the pickle gives to an object."""
         return attempt(memo_of, codec, self.record)[0] or {}
+
+    def rebuilt_by(self, codec: Codec, step: Rebuilding | None) -> Culprit:
+        """Return the part that a load was rebuilding at this step."""
+        has_number = step is not None and step.number is not None
+        return self.rebuilt_part(step, self.numbering(codec) if has_number else {})
 
     def rebuilt_part(self, step: Rebuilding | None, numbering: dict[int, int]) -> Culprit:
         if step is None:
@@ -169,9 +177,10 @@ class Search:
         return Culprit(place, position.type_name, False, part)
 
     def _narrow(self, codec: Codec, error: BaseException) -> int:
-        """Nothing shows what a user's serializer visits, so it is given the parts one by one."""
+        """Give a user's serializer the parts one by one, since nothing shows what it visits."""
 
         def descend(send: Send) -> None:
+            _libraries.prepare_child()
             tried, pending = {0}, deque(self.record.child_nodes(0))
             while pending and len(tried) < _MOST_DUMPED_ALONE:
                 if (node := pending.popleft()) not in tried:
@@ -183,7 +192,8 @@ class Search:
 
         nodes = [0]
         if can_fork():  # a part that the real dump never reaches might crash
-            attempt(run_in_child, descend, self.timeout, nodes.append)
+            with suppress(ForkError):
+                nodes += (n for n in run_in_child(descend, self.timeout) if type(n) is int)
         return nodes[-1]
 
 

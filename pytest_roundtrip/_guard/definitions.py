@@ -12,7 +12,7 @@ _WHOLE_MODULE: Final = b"__spec__"
 
 @contextmanager
 def definitions_kept(data: object) -> Iterator[None]:
-    """For a load of `data`."""
+    """Undo what a load of `data` writes into local classes and modules."""
     with _local_classes_kept(), _modules_kept(data):
         yield
 
@@ -21,7 +21,7 @@ def definitions_kept(data: object) -> Iterator[None]:
 def _local_classes_kept() -> Iterator[None]:
     """cloudpickle's load gives a local class the copy's methods."""
     module = sys.modules.get("cloudpickle.cloudpickle")
-    tracked = list(module._DYNAMIC_CLASS_TRACKER_BY_ID.values()) if module else []
+    tracked = list(getattr(module, "_DYNAMIC_CLASS_TRACKER_BY_ID", {}).values())
     saved = [(cls, dict(vars(cls))) for cls in tracked if isinstance(cls, type)]
     try:
         yield

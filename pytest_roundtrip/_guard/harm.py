@@ -1,24 +1,18 @@
 """In a child: refuse to destroy what the original owns, and notice what can't be refused."""
 
-import os
 import stat
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from .. import _libraries
-from .descriptors import LARGEST_COPIED
+from .._system import files
+from .._system.descriptors import LARGEST_COPIED
+from .._system.real import os, time
 from .owned import OwnedResources, inode
+from .steps import DUMP, USE
 
-DUMP: Final = "dump"
-USE: Final = "use"
-DROP: Final = "dropping the copy"
-# Bound now, since tests mock `time`.
-_clock: Final = partial(time.time_ns)
 _WRITES: Final = os.O_WRONLY | os.O_RDWR
 
 
@@ -38,25 +32,31 @@ def _real(path: Any) -> str:
     return os.path.realpath(os.fsdecode(path))
 
 
+def _parents(path: Any) -> Iterator[str]:
+    path = _real(path)
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
 class Refused(BaseException):
     """Not an Exception, so that no hook swallows it and carries on."""
 
 
 class HarmWatch:
-    """An audit hook can't be removed, so this is only for a process that is about to end."""
+    """Watches a process's file calls and signals. It is for children, as an audit hook stays."""
 
     def __init__(
         self,
-        belongings: OwnedResources,
+        resources: OwnedResources,
         descriptors: dict[int, int],
         own_paths: frozenset[str] = frozenset(),
     ) -> None:
-        self.belongings = belongings
+        self.resources = resources
         self.step, self.is_busy = USE, False
         self.harm: list[Harm] = []
         self.own_paths = set(own_paths)  # made by the dump or the copy
         self.older: set[str] = set()  # there before the check, though a hook has touched them
-        self.started = _clock()
+        self.started = time.time_ns()
         self.backups: dict[str, tuple[bytes, int, bool]] = {}
         self.descriptors = {}
         for descriptor, position in descriptors.items():
@@ -83,10 +83,10 @@ class HarmWatch:
                 finally:
                     self.is_busy = False
 
-        if any(belongings):  # each call of `id` runs it, which slows dill by a fifth
+        if any(resources):  # each call of `id` runs it, which slows dill by a fifth
             sys.addaudithook(audit)
-            if _libraries.is_imported("torch"):
-                _libraries.load("torch_runtime").audit_saves()
+            for _, runtime in _libraries.runtimes():
+                runtime.audit_saves()
 
     def enter(self, step: str) -> None:
         """End the last step. Closing and shortening raise no audit event, so they show only now."""
@@ -108,16 +108,19 @@ class HarmWatch:
             with suppress(OSError):
                 size = os.path.getsize(path) if os.path.exists(path) else -1
                 if size < len(contents) and not (may_shrink and self._is_rewritten(path, contents)):
-                    Path(path).write_bytes(contents)
+                    files.write(path, contents)
                     verb = "delete" if size < 0 else "truncate"
                     self._note(position, f"{verb} {os.path.basename(path)!r}")
                 if path not in self.older:  # a save may have put a new file in its place
-                    self.belongings.named[inode(os.stat(path))] = position
+                    self.resources.named[inode(os.stat(path))] = position
         self.step, self.is_busy = step, False
+
+    def stop(self) -> None:
+        self.is_busy = True
 
     def _is_rewritten(self, path: str, before: bytes) -> bool:
         """Outside a dump, the mere start of what a file held means that it was begun anew."""
-        after = Path(path).read_bytes() if os.path.exists(path) else b""
+        after = files.read(path) if os.path.exists(path) else b""
         return bool(after) and (self.step in (DUMP, USE) or not before.startswith(after))
 
     def _note(self, position: int, action: str) -> None:
@@ -130,8 +133,7 @@ class HarmWatch:
             raise Refused
 
     def _is_own(self, path: Any) -> bool:
-        real = Path(_real(path))
-        return any(str(each) in self.own_paths for each in (real, *real.parents))
+        return not self.own_paths.isdisjoint((_real(path), *_parents(path)))
 
     def _owner(self, path: Any, folder: int | None = None) -> _Owner | None:
         try:
@@ -140,7 +142,7 @@ class HarmWatch:
             status = os.stat(path)
             if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
                 return None
-            held, named, _ = self.belongings
+            held, named, _ = self.resources
             if inode(status) in held:
                 return _Owner(held[inode(status)], _real(path), "held")
             if self._is_own(path):
@@ -150,7 +152,7 @@ class HarmWatch:
             # Native code makes files without an audit event.
             if status.st_ctime_ns > self.started and _real(path) not in self.older:
                 return None
-            above = (inode(parent.stat()) for parent in Path(_real(path)).parents)
+            above = (inode(os.stat(parent)) for parent in _parents(path))
             position = next((named[each] for each in above if each in named), None)
         except (OSError, ValueError, TypeError):
             return None
@@ -162,7 +164,7 @@ class HarmWatch:
     def _back_up(self, owner: _Owner, may_shrink: bool) -> bool:
         with suppress(OSError):
             if os.path.getsize(owner.path) <= LARGEST_COPIED:
-                backup = Path(owner.path).read_bytes(), owner.position, may_shrink
+                backup = files.read(owner.path), owner.position, may_shrink
                 self.backups.setdefault(owner.path, backup)
                 return True
         return False
@@ -217,4 +219,4 @@ class HarmWatch:
 
     def _kill(self, pid: int, number: int) -> None:
         if number and pid != os.getpid():
-            self._refuse(self.belongings.pids.get(abs(pid)), "signal process", str(pid))
+            self._refuse(self.resources.pids.get(abs(pid)), "signal process", str(pid))

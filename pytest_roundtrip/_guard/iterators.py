@@ -1,17 +1,19 @@
 """Compare two iterators by their items, in a child, since reading them uses them up."""
 
-import os
 import sys
 from collections.abc import Callable
 from itertools import islice
 from types import GeneratorType
 from typing import Any, Final
 
+from .. import _libraries
 from .._attempt import attempt
 from .._snapshot.model import NO_OBJECT
-from .child import ForkError, can_fork, run_in_child
-from .descriptors import make_private
-from .messages import Send
+from .._system.channel import Send
+from .._system.child import run_in_child
+from .._system.descriptors import make_private
+from .._system.processes import ForkError, can_fork
+from .._system.real import os
 
 _MOST_ITEMS: Final = 10_000
 _SECONDS: Final = 5.0
@@ -28,13 +30,14 @@ _EFFECTS: Final = (
 
 
 def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool]) -> bool:
-    """False where that can't be told."""
+    """Say whether the two have the same items left. It is false where that can't be told."""
 
     def forbid_effects(event: str, args: tuple[Any, ...]) -> None:
         if event.startswith(_EFFECTS) or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
             os._exit(0)
 
     def work(send: Send) -> None:
+        _libraries.prepare_child()
         make_private()
         is_reading = [True]
         sys.addaudithook(lambda event, args: forbid_effects(event, args) if is_reading else None)
@@ -44,10 +47,7 @@ def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool
         is_endless = GeneratorType in (type(mine), type(theirs))
         send(not error and (is_endless or len(items[0]) < _MOST_ITEMS) and are_equal(*items))
 
-    answers: list[object] = []
-    if theirs is not NO_OBJECT and can_fork():
-        try:
-            run_in_child(work, _SECONDS, answers.append)
-        except ForkError:
-            return False
-    return answers == [True]
+    try:
+        return theirs is not NO_OBJECT and can_fork() and [*run_in_child(work, _SECONDS)] == [True]
+    except ForkError:
+        return False

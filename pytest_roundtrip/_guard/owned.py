@@ -1,23 +1,27 @@
 """The files, descriptors and processes that an object holds or names."""
 
+import _socket
 import io
 import logging
-import os
-import socket
+import re
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import connection
 from typing import Any, Final, NamedTuple
 
-from .._snapshot.model import Recording
+from .._snapshot.model import NodeKind, Recording, is_node
 from .._snapshot.stdlib_streams import raw_file
-from .processes import SMALLEST_PID
+from .._system.real import os, tempfile
+from .pids import SMALLEST_PID
 
 Inode = tuple[int, int]
 _LONGEST_PATH: Final = 4096
+_LONGEST_NAME: Final = 40
 _MOST_DESCRIPTORS: Final = 1 << 16
+_DESCRIPTOR_NAME: Final = re.compile(
+    r"(^|[^a-z])(fd|fileno|descriptor|handle|pipe|sock(et)?)s?($|[^a-z])|fds?$", re.I
+)
 _PIDS: Final = range(SMALLEST_PID, 1 << 22)
 
 
@@ -38,12 +42,12 @@ class LogHandler(NamedTuple):
         return self.handler in self.logger.handlers
 
 
-def inode(status: os.stat_result) -> Inode:
+def inode(status: "os.stat_result") -> Inode:
     return status.st_dev, status.st_ino
 
 
 def files_of(record: Recording) -> list[Any]:
-    """Those that are open, and have a descriptor."""
+    """Return the object's files that are open and have a descriptor."""
     raws = ((file, raw_file(file)) for file in record.instances(io.IOBase.__base__))
     return [file for file, raw in raws if type(raw) is io.FileIO and not raw.closed]
 
@@ -54,28 +58,39 @@ def _position(record: Recording, obj: object) -> int:
 
 
 def open_files(record: Recording) -> dict[int, int]:
-    """By the descriptor of each file object, the position of its cell."""
+    """Return, by the descriptor of each file object, the position of its cell."""
     return {raw_file(file).fileno(): _position(record, file) for file in files_of(record)}
 
 
 def descriptors_of(record: Recording) -> dict[int, int]:
-    """The same for any number that is an open descriptor, and for sockets and pipes."""
-    found = {
-        cell: position
-        for position, cell in enumerate(record.cells)
-        if type(cell) is int and 2 < cell < _MOST_DESCRIPTORS
-    }
-    if len(found) > 64:
-        found = {n: found[n] for n in map(int, os.listdir("/dev/fd")) if n in found}
-    for held in record.instances(socket.socket):
-        found[socket.socket.fileno(held)] = _position(record, held)
+    """Return the same for files, sockets, pipes, and numbers that are named as descriptors."""
+    cells = ((record.cells[position], position) for position in _named_as_descriptors(record))
+    found = {cell: at for cell, at in cells if type(cell) is int and 2 < cell < _MOST_DESCRIPTORS}
+    for held in record.instances(_socket.socket):
+        found[_socket.socket.fileno(held)] = _position(record, held)
     for held in record.instances(connection.Connection):
         found[vars(held).get("_handle") or -1] = _position(record, held)
     return found | open_files(record)
 
 
+def _named_as_descriptors(record: Recording) -> Iterator[int]:
+    """Yield the positions of the cells that such an attribute or key holds, itself or in a list."""
+    named = {label for labels in set(record.labels.values()) for label in labels}
+    named |= {cell for cell in record.cells if type(cell) is str and len(cell) < _LONGEST_NAME}
+    named = {name for name in named if _DESCRIPTOR_NAME.search(str(getattr(name, "name", name)))}
+    for node, form in enumerate(record.forms if named else ()):
+        children = record.children(node)
+        keys = children[: len(children) // 2] if form.kind is NodeKind.MAPPING else []
+        for index, name in enumerate(record.labels.get(node, keys)):
+            if name in named:
+                yield (position := record.starts[node] + len(keys) + index)
+                if is_node(cell := record.cells[position]) and cell[0] not in record.labels:
+                    start = record.starts[cell[0]]
+                    yield from range(start, start + len(record.children(cell[0])))
+
+
 def log_handlers(record: Recording) -> list[LogHandler]:
-    """A logger is recorded by its name alone, so no comparison sees what becomes of these."""
+    """Return the handlers of the object's loggers, which no comparison sees."""
     return [
         LogHandler(_position(record, logger), logger, handler)
         for logger in record.instances(logging.Logger)
@@ -127,7 +142,7 @@ def _held_inodes(record: Recording) -> dict[Inode, int]:
 
 
 def flush(files: list[Any]) -> None:
-    """Or a child would write the buffered text too."""
+    """Write buffered text now, or a child would write it too."""
     for file in files:
         with suppress(OSError, ValueError):
             if raw_file(file).writable():
@@ -136,7 +151,7 @@ def flush(files: list[Any]) -> None:
 
 @contextmanager
 def positions_kept(files: list[Any]) -> Iterator[None]:
-    """A file that is only written to goes on from where a hook stopped."""
+    """Put back the positions of the files that are read. One that a hook appends to goes on."""
     positions = []
     for file in files:
         with suppress(OSError, ValueError):

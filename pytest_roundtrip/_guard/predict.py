@@ -1,14 +1,17 @@
 """See the crashes that can be foreseen without a child, and raise in their place."""
 
 import copyreg
-import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from .._snapshot.classes import HEAP_TYPE, flags, mro, namespace
+from .._system.real import os
+from .patches import wrap_in_module
 
 
 class PredictedCrash(BaseException):
@@ -29,30 +32,22 @@ def _has_native_new(cls: type) -> bool:
 
 @contextmanager
 def predicting_crashes() -> Iterator[Callable[[], None]]:
-    """For this thread, and one that calls what is yielded, but not for a hook's children."""
+    """Raise `PredictedCrash` in place of a crash, in this thread and one that calls the result."""
     watched = [(os.getpid(), threading.get_ident())]
 
-    def stand_in(module: ModuleType, name: str, cause: Callable[..., str | None]) -> Any:
-        real = getattr(module, name)
+    def checked(cause: Callable[..., str | None], real: Callable[..., Any], *args: object) -> Any:
+        if (os.getpid(), threading.get_ident()) in watched and (crash := cause(*args)):
+            raise PredictedCrash(crash)
+        return real(*args)
 
-        def checked(*args: object) -> Any:
-            if (os.getpid(), threading.get_ident()) in watched and (crash := cause(*args)):
-                raise PredictedCrash(crash)
-            return real(*args)
-
-        # A hook can hand this to the pickler, which stores it by name.
-        checked.__module__, checked.__qualname__ = module.__name__, name
-        setattr(module, name, checked)
-        return module, name, real
-
-    replaced = [
-        stand_in(copyreg, "_reduce_ex", _pybind11_abort),
-        stand_in(os, "_exit", "exit status {}".format),
-        stand_in(os, "abort", lambda: "SIGABRT"),
+    causes: list[tuple[Any, str, Callable[..., str | None]]] = [
+        (copyreg, "_reduce_ex", _pybind11_abort),
+        (sys.modules["os"], "_exit", "exit status {}".format),
+        (sys.modules["os"], "abort", lambda: "SIGABRT"),
     ]
-    try:
+    with ExitStack() as stack:
+        stack.callback(watched.clear)
+        for module, name, cause in causes:
+            if type(getattr(module, name)) in (FunctionType, BuiltinFunctionType):  # not a mock
+                stack.callback(wrap_in_module(module, name, partial(checked, cause)))
         yield lambda: watched.append((os.getpid(), threading.get_ident()))
-    finally:
-        watched.clear()
-        for module, name, real in replaced:
-            setattr(module, name, real)

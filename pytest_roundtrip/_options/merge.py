@@ -39,7 +39,13 @@ class Options:
     # What follows isn't an option, but what the run makes of them.
     names_serializers: bool = False  # they aren't merely the default
     has_baseline: bool = False
-    child_only: bool = False  # skip what only the test's own process could run
+    hooks_run_only_in_children: bool = False
+    # Gives the modules that the test runner imported in its own way.
+    test_modules: Callable[[], Iterable[str]] = tuple
+
+    @property
+    def prints(self) -> bool:
+        return self.probe and self.compare == "all"
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import starmap
-from pathlib import Path
 from typing import Any, Final
 
 import pytest
 
 from .._errors import OptionError
-from .._files import writable_path
 from .._report import baseline
 from .._report.baseline import BaselineKey
 from .._report.findings import FAILURE_KINDS
 from .._run.check import Checked
 from .._snapshot.classes import mro
+from .._system.files import writable_path
 from .._text import plural, printable, type_name
 from . import settings
 
@@ -32,7 +31,7 @@ class Accepted:
         self.checked: set[BaselineKey] = set()
         try:
             if self.path and self.updates:
-                writable_path(str(self.path), Path())
+                writable_path(str(self.path), "")
             if self.path and (self.path.exists() or not self.updates):
                 self.keys = baseline.read(self.path)
         except (OptionError, OSError) as error:
@@ -59,7 +58,7 @@ class Accepted:
             for result in checked.results
             for kind in FAILURE_KINDS
             # A failure hides the later steps, and only `use` can show a fault in use.
-            if (result.loaded and not result.harmful and (kind != "use" or checked.was_used))
+            if (result.loaded and not result.is_harmful and (kind != "use" or checked.was_used))
         }
         return {key for key in self.keys if key.type in met and key[2:] in reached}
 

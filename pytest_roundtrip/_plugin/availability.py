@@ -19,8 +19,8 @@ def problem(settings: Settings) -> str | None:
         except OptionError as error:
             return f"{spell(option)}: {error}"
     if settings.scan:
-        from .._guard.child import can_fork
         from .._scan.public_classes import exists
+        from .._system.processes import can_fork
 
         if unknown := [package for package in settings.scan if not exists(package)]:
             return (

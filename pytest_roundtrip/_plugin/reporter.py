@@ -29,13 +29,14 @@ class Reporter:
         self.outcomes: dict[str, str] = {}
         self.problem: str | None = None
         self.failures_to_write: list[str] = []
-        self.report_path = None
+        self.report_path: str | None = None
         self.test_files: set[str] = set()
         self.stored: set[str] = set()
         self.accepted: Accepted | None = None
         self.causes: Causes | None = None
         self.scan: dict[str, Any] | None = None
-        self.progress_shown = time.monotonic()
+        self.clock = time.monotonic  # bound now: a test may mock it
+        self.progress_shown = self.clock()
         run = config.stash[settings.KEY]
         if run.baseline or run.scan:
             from .accepted import Accepted
@@ -49,10 +50,10 @@ class Reporter:
         self.job_summary = os.environ.get("GITHUB_STEP_SUMMARY")
         given = config.getoption(settings.flag("report"))
         if given is not None and not self.is_worker:
-            from .._files import writable_path
+            from .._system.files import writable_path
 
             try:
-                self.report_path = writable_path(given, config.invocation_params.dir)
+                self.report_path = writable_path(given, str(config.invocation_params.dir))
             except OSError as error:
                 reason = error.strerror or error
                 raise pytest.UsageError(
@@ -108,8 +109,8 @@ class Reporter:
         self.causes.add(test, scanned["items"])
         self.accepted.add(scanned)
         terminal = self.config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and time.monotonic() > self.progress_shown + _PROGRESS_SECONDS:
-            self.progress_shown = time.monotonic()
+        if terminal and self.clock() > self.progress_shown + _PROGRESS_SECONDS:
+            self.progress_shown = self.clock()
             terminal.write_line(f"\nroundtrip scan: {self.causes.progress()}")
 
     def _sorted(self) -> list[TestEntry]:
@@ -144,7 +145,9 @@ class Reporter:
         stores = [store for store in ({own} if own and beside else beside) if store.is_dir()]
         homes = (home for store in stores for home in store.iterdir() if home.is_dir())
         unused = (home for home in homes if str(home) not in self.stored and home.name[0] != ".")
-        return sorted(os.path.relpath(home, root) for home in unused)
+        return sorted(
+            str(home.relative_to(root) if home.is_relative_to(root) else home) for home in unused
+        )
 
     def _append_job_summary(self) -> None:
         try:

@@ -14,7 +14,8 @@ import pytest
 from .._options.merge import Layers
 from .._scan import scanner
 from .._scan.selection import DOCTEST
-from . import settings
+from .._serializers import registry
+from . import settings, timers
 from .accepted import Accepted
 
 _ITEMS: Final = pytest.StashKey[dict[str, Any]]()
@@ -28,6 +29,8 @@ class Scanning:
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        config.pluginmanager.register(timers)
+        registry.warm_up()  # before a test can mock what they import
 
     @cached_property
     def scanner(self) -> scanner.Scanner:
@@ -51,9 +54,10 @@ class Scanning:
             return
         looked_for: set[Any] = set()
         accepted = Accepted.of(self.config)
-        found = self.scanner.scan(
-            variables, test_module, lambda c: looked_for.update(accepted.looked_for(c))
-        )
+        with timers.timer_paused(item):
+            found = self.scanner.scan(
+                variables, test_module, lambda c: looked_for.update(accepted.looked_for(c))
+            )
         if found:
             item.stash[_ITEMS] = {"items": found, "looked_for": list(map(list, looked_for))}
 

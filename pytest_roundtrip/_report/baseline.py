@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from .._errors import OptionError
-from .._files import write_atomically
+from .._system.files import write_atomically
 from .findings import FAILURE_KINDS, Finding
 
 FORMAT_VERSION: Final = 1
@@ -82,5 +82,5 @@ def write(path: Path, keys: Iterable[BaselineKey]) -> None:
     lines = ",\n".join(f"  {json.dumps(key._asdict())}" for key in sorted(keys))
     accepted = f"[\n{lines}\n ]" if lines else "[]"
     write_atomically(
-        path, f'{{\n "format_version": {FORMAT_VERSION},\n "accepted": {accepted}\n}}\n'
+        str(path), f'{{\n "format_version": {FORMAT_VERSION},\n "accepted": {accepted}\n}}\n'
     )

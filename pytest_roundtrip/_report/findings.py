@@ -35,6 +35,7 @@ class Detail(NamedTuple):
     rounding: tuple[float, float] | None = None  # an `rtol` and `atol` that would accept it
     deliberate: bool = False  # a failed dump that is a clean refusal
     stale: bool = False  # a cached hash that another process would compute otherwise
+    harmful: bool = False  # the serializer must not run in the test's process
     advice: str = ""
 
 

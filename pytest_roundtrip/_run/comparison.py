@@ -9,16 +9,16 @@ from .._attempt import attempt
 from .._compare import common_parts, entanglement
 from .._compare.differ import compare
 from .._compare.differences import Change, Difference, Differences, Rules
-from .._guard.definitions import definitions_kept
 from .._guard.predict import predicting_crashes
 from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot import hooks
-from .._snapshot.model import NO_OBJECT, NodeKind, Recording, Snapshot
+from .._snapshot.model import NodeKind, Recording, Snapshot
 from .._snapshot.parts import Label
 from .._snapshot.places import Place, places_of
 from .._text import short_name
-from .original import Original, view_for
+from .._use.views import view_for
+from .original import Original
 from .result import SerializerResult
 
 _DEFINITIONS: Final = (NodeKind.CLASS, NodeKind.FUNCTION)
@@ -26,6 +26,8 @@ _MOST_OPAQUE: Final = 20
 # Protocol 0 alone can make bytes six times as long.
 _SIZE_FACTOR: Final = 10
 _SIZE_ALLOWANCE: Final = 1 << 16
+
+ReadCopy = Callable[[Recording], None]
 
 
 def _rules(original: Original, codec: Codec) -> Rules:
@@ -60,13 +62,17 @@ def of_remote_copy(
     codec: Codec,
     snapshot: Snapshot,
     stale_hashes: list[tuple[tuple[str, ...], str]],
-    load_here: Callable[[], Any],
+    read_local_copy: Callable[[ReadCopy], None],
 ) -> SerializerResult:
     record, rules = original.compared, _rules(original, codec)
     found = compare(record, snapshot, rules)
-    if None in found.counts and (copy := load_here()) is not NO_OBJECT:
-        local = original.recorder.record(view_for(original.options.compare)(copy))
+
+    def compare_again(local: Recording) -> None:
+        nonlocal found
         found = compare(record, snapshot, _with_local_answers(original, rules, local))
+
+    if None in found.counts:
+        read_local_copy(compare_again)
     if record.opaque and not codec.stored:
         _add_opaque(found, original, snapshot, asks_hooks=False)
     for steps, name in stale_hashes:
@@ -81,7 +87,7 @@ def of_remote_copy(
 
 
 def _with_local_answers(original: Original, rules: Rules, local: Recording) -> Rules:
-    """`==` and `is` can't reach across processes, so a copy loaded here answers for them."""
+    """Let a copy that was loaded here answer for `==` and `is`, which stay in one process."""
     record, globals_ = original.compared, original.recorder.module_globals
     here = {(d.place.path, d.place.what): d.topic for d in compare(record, local, rules).kept}
     shared = record.nodes_by_id.keys() & local.nodes_by_id.keys()
@@ -115,14 +121,10 @@ def _shared_state(
     def is_memoized(part: object) -> bool:
         return id(part) in near() or id(part) in far()
 
-    def copy_of(part: object) -> object:
-        data = judge.dumps(part)
-        with definitions_kept(data):
-            return judge.loads(data)
-
     def is_singleton(part: object) -> bool:
         with predicting_crashes():
-            return attempt(copy_of, part)[0] is part
+            data, error = attempt(judge.dumps, part)
+            return error is None and original.load(judge, data)[0] is part
 
     def is_common(node: int) -> bool:
         part = record.objects[node]

@@ -18,7 +18,7 @@ def build_report(
     options: Options,
     is_accepted: Callable[[Finding], bool],
 ) -> tuple[Report, dict[Expectation, bool]]:
-    """Also returns whether each expectation was met."""
+    """Return the report, and whether each expectation was met."""
     results = list(results)
     names = tuple(dict.fromkeys(result.serializer for result in results))
     report, met = Report([], [], subject, names), dict[Expectation, bool]()

@@ -1,127 +1,106 @@
-"""What a forked child does, and what it tells the executor besides its results."""
+"""What a forked child does: it guards itself, and then runs each task that its parent sends."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from types import ModuleType
-from typing import Any, Final, NamedTuple
+from typing import Any, NoReturn
 
-from .._guard.messages import Send, Step
-from .._guard.processes import PidWatch
+from .. import _libraries
+from .._guard.pids import PidWatch
+from .._guard.steps import OWN_WORK_SECONDS, READING_ORIGINAL
 from .._serializers.base import Codec
+from .._system.channel import Channel, Send
+from .._system.child import Child, Step, sender
+from .._system.real import os
 from .._text import message_of
 from .._use import probes
-from . import pipeline, printing
-from .guard import OWN_WORK_SECONDS, ChildGuard
+from .._worker import client
+from . import new_process, pipeline, printing
+from .guard import ChildGuard
 from .original import Original
+from .printing import PrintOriginal
 from .result import SerializerResult
+from .sources import Source
 
-READING: Final = "reading the original"
-
-
-class Damaged(NamedTuple):
-    """One of the serializers so far changed the original."""
-
-
-class Shared(NamedTuple):
-    """A copy shares a part with the original. That may be right, if a class held it before."""
-
-
-class Imported(NamedTuple):
-    """What hooks imported without harm. Each later child would pay for that again."""
-
-    modules: list[str]
-
-
-class NeedsDevice(NamedTuple):
-    """Something asked for an accelerator, which the fork has lost."""
+Task = str | PrintOriginal  # a serializer's name runs that serializer
 
 
 @dataclass(frozen=True)
-class Work:
+class ChildSetup:
     original: Original
-    codecs: list[Codec]  # all of the check's
-    earlier: list[SerializerResult]  # from other children
-    devices: ModuleType | None
-    staged: list[Any]
-    on_host: bool
-    looks_each_time: bool
-    prints_first: bool
+    codecs: Sequence[Codec]
+    # Tensors with their twins on the host. None while the child needs no stand-in for a device.
+    host_tensors: list[Any] | None = None
+    # Locks to release, since other threads held them only for a moment. None before the search.
+    locks: list[Any] | None = None
 
-    def prepare(self, send: Send) -> tuple[Original, ChildGuard]:
-        send(Step(None, READING, OWN_WORK_SECONDS))
-        original, guard = self.original, ChildGuard.in_fork(send, self.original.record)
-        if (devices := self.devices) and (self.on_host or devices.lost_to_fork()):
+    def start(self) -> Child:
+        """Fork a child that waits for tasks. Raises ForkError if the system refuses."""
+        self.original.flush_files()
+        if any(new_process.is_needed(self.original, codec) for codec in self.codecs):
+            client.start()  # now, so that it outlives the child
+        return Child.fork(self._serve, self.original.options.timeout)
 
-            def leave_if_device_error(error: BaseException) -> None:
-                if devices.is_fork_error(message_of(error)):
-                    _leave(send)
+    def prepare(self, send: Send) -> ChildGuard:
+        """In the child: undo what the fork did to the test's state, and put up the guard."""
+        send(Step(READING_ORIGINAL, OWN_WORK_SECONDS))
+        for lock in self.locks or ():
+            lock._at_fork_reinit()
+        if self.original.conditions:
+            random.setstate(self.original.conditions["random"])  # a fork seeds it anew
+        _libraries.prepare_child()
+        if devices := _libraries.devices():
+            devices.on_device_call(partial(_leave, send, Source.NEEDS_DEVICE))
+            if self.host_tensors is not None:
+                devices.move_to_host(self.host_tensors)
+        return ChildGuard(send, self.original, partial(_leave_if_device_error, send))
 
-            devices.on_device_call(partial(_leave, send))
-            guard.on_error = leave_if_device_error
-            if self.on_host:
-                devices.move_to_host(self.staged)
-                original = replace(original, options=replace(original.options, use=None))
-        return original, guard
+    def _serve(self, channel: Channel) -> None:
+        send = sender(channel)
+        try:
+            run = self.task_runner(send)
+            for task in iter(channel.receive, None):
+                send(run(task))
+        except Exception as error:
+            if self.host_tensors is not None:  # the host is a poor stand-in, so it may be to blame
+                _leave(send, Source.NEEDS_DEVICE)
+            _leave_if_device_error(send, error)
+            raise
 
-    def run(self, waiting: list[Codec], queue: int, prints: bool, shares: bool, send: Send) -> None:
-        original, guard = self.prepare(send)
-        modules_before = len(sys.modules)  # listing them would copy many of the parent's pages
-        if self.prints_first:
-            probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
-        # What the fork itself changed is no mutation. If it shows, the next child records anew.
-        if (
-            self.looks_each_time
-            or self.on_host
-            or self.prints_first
-            or original.record.unread_natives
-        ):
-            guard.step(None, READING, OWN_WORK_SECONDS)
-            original = original.recorded_again()
-        results, pid = [], PidWatch()
-        for codec in _taken(waiting, queue):
-            result = pipeline.run_serializer(original, codec, guard)
-            if result.entangled and result.findings and original.held_by_classes is None:
-                send(Shared())
-                return
-            if self.looks_each_time or result.findings:
-                guard.step(codec.name, READING, OWN_WORK_SECONDS)
-                result = pipeline.with_mutations(result, original, original.recorded_again().record)
-            if pid.was_asked and {finding.kind for finding in result.findings} == {"mismatch"}:
-                result = replace(result, may_be_from_pid=not original.options.child_only)
-            results.append(result)
-            if self.looks_each_time:
-                send(result)
-                if result.harmful:
-                    return
-            # Side by side, two hooks may have got in each other's way.
-            elif result.harmful or (shares and result.findings and not original.record.inert):
-                send(Damaged())
-                return
-        if not self.looks_each_time:
-            guard.step(None, READING, OWN_WORK_SECONDS)
-            now = original.recorded_again().record if not original.record.inert else original.record
-            if pipeline.with_mutations(SerializerResult(""), original, now).harmful:
-                send(Damaged())
-                return
-            for result in results:
-                send(result)
-        if prints:
-            send(printing.print_original(original, [*self.earlier, *results], self.codecs, guard))
+    def task_runner(self, send: Send) -> Callable[[Task], SerializerResult | printing.Printed]:
+        """In the child: get ready, and return the function that runs a task."""
+        guard, original, pid = self.prepare(send), self.original, PidWatch()
+        codecs = {codec.name: codec for codec in self.codecs}
+        if self.host_tensors is not None:
+            original = original.with_options(use=None)
+        if original.is_printed_only_in_children:
+            probes.run(original.record, lambda action: guard.step(f"{action} the original"))
+            guard.step(READING_ORIGINAL, OWN_WORK_SECONDS)
+        original = original.recorded_again()  # what the fork itself changed is no mutation
 
-        if len(sys.modules) > modules_before:
-            # Only parts of packages that are in use, which can't be strangers to the test.
-            names = list(sys.modules)
-            old, new = set(names[:modules_before]), names[modules_before:]
-            send(Imported([name for name in new if name.partition(".")[0] in old]))
+        def run(task: Task) -> SerializerResult | printing.Printed:
+            if isinstance(task, PrintOriginal):
+                return task.run(original, codecs, guard)
+            result = pipeline.run_serializer(original, codecs[task], guard, original)
+            return replace(result, source=self._source(result, pid))
+
+        return run
+
+    def _source(self, result: SerializerResult, pid: PidWatch) -> Source:
+        kinds = {finding.kind for finding in result.findings}
+        if self.host_tensors is not None and not result.is_harmful:
+            # A load that raised on the host might get further, and crash, on the device.
+            return Source.NEEDS_DEVICE if "load" in kinds else Source.CHILD_WITHOUT_DEVICE
+        is_from_pid = pid.was_asked and kinds == {"mismatch"}
+        return Source.CHILD_WITH_OTHER_PID if is_from_pid else Source.CHILD
 
 
-def _taken(waiting: list[Codec], queue: int) -> Iterator[Codec]:
-    return (waiting[number[0]] for number in iter(partial(os.read, queue, 1), b""))
-
-
-def _leave(send: Callable[[Any], None]) -> None:
-    send(NeedsDevice())
+def _leave(send: Send, source: Source) -> NoReturn:
+    send(source)
     os._exit(0)
+
+
+def _leave_if_device_error(send: Send, error: BaseException) -> None:
+    if (devices := _libraries.devices()) and devices.is_fork_error(message_of(error)):
+        _leave(send, Source.NEEDS_DEVICE)

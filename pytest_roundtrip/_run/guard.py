@@ -1,116 +1,135 @@
 """What the pipeline tells the process that it runs in, and learns from it."""
 
 import gc
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, Final, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Final
 
-from .._guard import descriptors, owned, processes
-from .._guard.descriptors import Appender
-from .._guard.harm import DROP, USE, Harm, HarmWatch
-from .._guard.messages import Send, Step
+from .._guard import owned, pids, threads
+from .._guard.harm import Harm, HarmWatch
 from .._guard.owned import LogHandler, OwnedResources
-from .._guard.raised import Warned
-from .._snapshot.model import NO_OBJECT, Recording
+from .._guard.steps import DROP, OWN_WORK_SECONDS, SEARCH, USE
+from .._snapshot.model import Recording
+from .._system import descriptors
+from .._system.channel import Send
+from .._system.child import Step, run_in_child
+from .._system.processes import ForkError
+from .._system.raised import Warned
+from .._system.real import os
 from .original import Original
+from .result import SerializerResult
 
-OWN_WORK_SECONDS: Final = 30  # the checker's own steps get this much beyond `timeout`
-
-
-class Provisional(NamedTuple):
-    """A result that stands if the child dies while it looks for more."""
-
-    result: Any
+NO_RESOURCES: Final = OwnedResources({}, {}, {})
 
 
 class Guard:
-    """As it stands this is the test's own process, where nothing can be watched."""
+    """The guard of the test's own process, where nothing can be watched."""
 
-    is_active = False
+    # `use` may read and change the test's variables, so it runs nowhere else.
+    is_the_tests_thread = True
 
-    def step(self, serializer: str | None, name: str, extra_seconds: float = 0) -> None:
-        pass
+    def step(self, name: str, extra_seconds: float = 0) -> None:
+        """Announce a step, which gets `timeout` and this much more."""
 
-    def keep(self, result: Any) -> None:
-        pass
+    def on_error(self, error: BaseException) -> None:
+        """Learn that a dump or a load raised."""
 
-    def saw(self, error: BaseException) -> None:
-        pass
+    def on_endless_wait_in_worker(self) -> None:
+        """Learn that a load in the other interpreter waits for a thread that isn't there."""
 
-    def before_drop(self, copy: object, original: Original) -> None:
-        pass
+    def search(self, results: Iterator[SerializerResult], timeout: float) -> SerializerResult:
+        """Return the last of these results, which come of running the hooks again."""
+        *_, last = results
+        return last
 
-    def own_paths(self) -> frozenset[str]:
-        return frozenset()
+    def before_drop(self, copy: object) -> None:
+        """Learn of a copy that is about to be finalized."""
 
-    def belongings(self) -> OwnedResources | None:
-        return None
+    def resources(self, record: Recording) -> tuple[OwnedResources, frozenset[str]]:
+        """Return what the original owns, and the paths that the dump has made."""
+        return NO_RESOURCES if record.inert else owned.resources_of(record), frozenset()
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         """Finalize the copy. Returns what the serializer did since it began."""
         return [], ()
 
 
-class ChildGuard(Guard):
-    is_active = True
+class WorkerGuard(Guard):
+    """The guard of a process that is about to end: it reports each step, and blocks harm."""
 
-    def __init__(self, send: Send, watch: HarmWatch, appenders: Sequence[Appender] = ()) -> None:
-        self.send, self.watch, self.appenders = send, watch, appenders
-        self.on_error: Callable[[BaseException], None] = lambda _: None
-        self.parent: int | None = None  # its pid, if the original has that number
-        self.handlers: list[LogHandler] = []
+    is_the_tests_thread = False
+
+    def __init__(self, send: Send, watch: HarmWatch) -> None:
+        self.send, self.watch = send, watch
         self.warned: dict[Warned, None] = {}
         warnings.showwarning = self._collect  # type: ignore[assignment]
-
-    @classmethod
-    def in_fork(cls, send: Send, record: Recording) -> "ChildGuard":
-        resources = owned.resources_of(record)  # before its files become private copies
-        appenders = descriptors.make_private(writable=owned.open_files(record))
-        guard = cls(send, HarmWatch(resources, owned.descriptors_of(record)), appenders)
-        guard.parent = os.getppid() if os.getppid() in record.cells else None
-        guard.handlers = owned.log_handlers(record)
-        processes.keep_subprocesses_running()
-        return guard
-
-    @classmethod
-    def in_worker(
-        cls, send: Send, owned: OwnedResources, own_paths: frozenset[str]
-    ) -> "ChildGuard":
-        return cls(send, HarmWatch(owned, {}, own_paths))
+        threads.report_waits(send)
 
     def _collect(self, message: object, category: type, file: str, line: int, *_: object) -> None:
         self.warned[Warned.of(message, category, file, line)] = None
 
-    def step(self, serializer: str | None, name: str, extra_seconds: float = 0) -> None:
+    def step(self, name: str, extra_seconds: float = 0) -> None:
         self.watch.enter(name)
-        for appender in self.appenders:
-            appender.pass_on()
-        self.send(Step(serializer, name, extra_seconds))
-
-    def keep(self, result: Any) -> None:
-        self.send(Provisional(result))
-
-    def saw(self, error: BaseException) -> None:
-        self.on_error(error)
-
-    def before_drop(self, copy: object, original: Original) -> None:
-        # A load may replace them.
-        self.handlers = [each for each in self.handlers if each.is_attached()]
-        if self.parent and copy is not NO_OBJECT:
-            processes.make_owner(original.recorder.record(copy), original.record, self.parent)
-
-    def own_paths(self) -> frozenset[str]:
-        return frozenset(self.watch.own_paths)
-
-    def belongings(self) -> OwnedResources | None:
-        return self.watch.belongings
+        self.send(Step(name, extra_seconds))
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         gc.collect()
         self.watch.enter(USE)
         harm, self.watch.harm = self.watch.harm, []
+        warned, self.warned = tuple(self.warned), {}
+        return harm, warned
+
+
+class ChildGuard(WorkerGuard):
+    """The guard of a fork of the test's process, which also shares its files and its loggers."""
+
+    def __init__(
+        self, send: Send, original: Original, on_error: Callable[[BaseException], None]
+    ) -> None:
+        record = original.record
+        resources = owned.resources_of(record)  # before its files become private copies
+        self.appenders = descriptors.make_private(writable=owned.open_files(record))
+        super().__init__(send, HarmWatch(resources, owned.descriptors_of(record)))
+        self.original, self._on_error = original, on_error
+        self.handlers: list[LogHandler] = owned.log_handlers(record)
+        pids.keep_subprocesses_running()
+
+    def step(self, name: str, extra_seconds: float = 0) -> None:
+        if name == DROP and self.watch.step != DROP:  # a load may have replaced them
+            self.handlers = [each for each in self.handlers if each.is_attached()]
+        super().step(name, extra_seconds)
+        for appender in self.appenders:
+            appender.pass_on()
+
+    def on_error(self, error: BaseException) -> None:
+        self._on_error(error)
+
+    def search(self, results: Iterator[SerializerResult], timeout: float) -> SerializerResult:
+        """Search in a fork, so that nothing that the hooks do then is blamed on the dump."""
+        self.step(SEARCH, OWN_WORK_SECONDS)
+        found = [next(results)]
+
+        def work(send: Send) -> None:
+            for result in results:
+                send(result.as_plain_data())
+                self.watch.enter(SEARCH)  # puts back the files that a hook emptied
+            self.watch.enter(SEARCH)
+
+        with suppress(ForkError):
+            found += (m for m in run_in_child(work, timeout) if type(m) is SerializerResult)
+        return found[-1]
+
+    def before_drop(self, copy: object) -> None:
+        record = self.original.record
+        if os.getppid() in record.cells:
+            pids.make_owner(self.original.recorder.record(copy), record, os.getppid())
+
+    def resources(self, record: Recording) -> tuple[OwnedResources, frozenset[str]]:
+        return self.watch.resources, frozenset(self.watch.own_paths)
+
+    def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
+        harm, warned = super().finish()
         removed = {each.position for each in self.handlers if not each.is_attached()}
         harm += (Harm(DROP, at, "remove a handler from the original's logger") for at in removed)
-        warned, self.warned = tuple(self.warned), {}
         return harm, warned

@@ -1,32 +1,30 @@
 """The object under test, with its recording: what each copy is held to."""
 
-from collections.abc import Callable
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Final
 
-from .. import _libraries
+from .._attempt import attempt
 from .._compare import common_parts
 from .._compare.differ import compare
 from .._compare.differences import Difference, Differences, Rules
 from .._diagnose.search import Search
 from .._guard import owned
+from .._guard.definitions import definitions_kept
 from .._guard.iterators import have_same_items
 from .._ignore import Ignore
 from .._options.merge import Options
 from .._serializers.base import Codec
+from .._snapshot.inert import has_foreign_reducer
 from .._snapshot.model import Recording
 from .._snapshot.places import Place, places
 from .._snapshot.recorder import Recorder
 from .._use.calls import Call
 from .._use.conditions import Conditions
+from .._use.views import view_for
 
-
-def view_for(mode: str) -> Callable[[Any], object]:
-    """What the option `compare` looks at, of the original and of each copy."""
-    if mode == "weights":
-        return _libraries.load("torch_training").weights  # type: ignore[no-any-return]
-    return (lambda obj: obj) if mode == "all" else lambda _: None
+_SAFE_DEPTH: Final = 5000
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,10 @@ class Original:
     options: Options
     recorder: Recorder
     conditions: Conditions | None = None
-    # The first recording, once `use` has run on the object.
+    # The first recording, once printing or `use` has changed the object.
     before_use: Recording | None = None
+    # The object here is still as new, so each child of the second round prints it first.
+    is_printed_only_in_children: bool = False
     # Ids of what classes and their modules held before the first dump, once that is needed.
     held_by_classes: set[int] | None = None
 
@@ -45,17 +45,51 @@ class Original:
     def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
         return cls(obj, recorder.record(obj, options.crash_guard != "never"), options, recorder)
 
+    @property
+    def is_second_round(self) -> bool:
+        """Whether printing or `use` has changed the object. Copies are then only compared."""
+        return self.before_use is not None
+
+    def with_options(self, **changes: Any) -> "Original":
+        return replace(self, options=replace(self.options, **changes))
+
     def is_inert_under(self, *codecs: Codec) -> bool:
-        """Whether these would run only code that is known to do no harm."""
-        return self.record.inert and all(codec.runs_only_object_hooks for codec in codecs)
+        """Say whether these would run only code that is known to do no harm."""
+        return self.record.inert and all(
+            codec.runs_only_object_hooks
+            and not has_foreign_reducer(self.record.classes, codec.reducers)
+            for codec in codecs
+        )
+
+    def needs_guard(self, *codecs: Codec) -> bool:
+        if self.options.crash_guard != "auto":
+            return self.options.crash_guard == "always"
+        # With the recursion limit lifted, a deep graph overflows the C stack.
+        may_overflow = min(sys.getrecursionlimit(), len(self.record.forms)) > _SAFE_DEPTH
+        return may_overflow or not self.is_inert_under(*codecs)
 
     def knowing_common_parts(self) -> "Original":
-        """This is slow, and only a copy that shares something needs it."""
+        """Add what classes and modules hold. It is slow, and only a copy that shares needs it."""
         return replace(self, held_by_classes=common_parts.held_by_classes(self.record.classes))
 
     def recorded_again(self) -> "Original":
-        """With the native parts too, so only where a crash is safe or has been ruled out."""
+        """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
         return replace(self, record=self.recorder.record(self.obj, like=self.record))
+
+    def dump(self, codec: Codec) -> tuple[Any, BaseException | None]:
+        """Return the data, or the error. The positions of the object's files are put back."""
+        with owned.positions_kept(self.files):
+            return attempt(codec.dumps, self.obj)
+
+    def load(self, codec: Codec, data: Any) -> tuple[Any, BaseException | None]:
+        """Return the copy, or the error. What the load writes into classes is put back."""
+        if self.is_inert_under(codec):
+            return attempt(codec.loads, data)
+        with definitions_kept(data):
+            return attempt(codec.loads, data)
+
+    def flush_files(self) -> None:
+        owned.flush(self.files)
 
     @cached_property
     def compared(self) -> Recording:
@@ -93,7 +127,7 @@ class Original:
         return Call(options.use, self.conditions, self.recorder, options.ignore, view)
 
     def place_at(self, steps: tuple[str, ...]) -> Place:
-        """A place that another process or a copy named, with the class that is to blame there."""
+        """Return the place that another process named, with the class to blame there."""
         for node, place in places(self.record):
             if place.trail[1:] == steps[-1:] and place.steps() == steps:
                 return place.inside(self.record.objects[node])

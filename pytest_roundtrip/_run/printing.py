@@ -1,62 +1,78 @@
 """Print the original, and hold each copy's printing to it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
+from .._guard.steps import OWN_WORK_SECONDS
 from .._serializers.base import Codec
 from .._snapshot.values import first_difference
 from .._use import probes
 from .._use.probes import Probed
-from . import pipeline
-from .guard import OWN_WORK_SECONDS, Guard
+from .guard import Guard
 from .original import Original
 from .result import SerializerResult
+from .sources import Source
 
 
 class Printed(NamedTuple):
-    probed: list[Probed] | None  # None if the original couldn't be printed to the end
-    changed: bool = False
+    probed: list[Probed] | None = None  # None if the original wasn't printed to the end
+    has_changed_it: bool = False
     ended: tuple[str, str] | None = None  # the kind and the message of a crash or a hang
+    source: Source = Source.TEST_PROCESS
 
 
-def print_original(
-    original: Original, results: list[SerializerResult], codecs: list[Codec], guard: Guard
-) -> Printed:
+class PrintOriginal(NamedTuple):
+    """The task of printing the original, and seeing whether that changes it."""
+
+    reference: tuple[str, bytes | None] | None  # a serializer, and the digest of its dump
+
+    def run(self, original: Original, codecs: Mapping[str, Codec], guard: Guard) -> Printed:
+        probed = probes.run(original.record, lambda action: guard.step(f"{action} the original"))
+        if not guard.is_the_tests_thread:
+            probed = [each._replace(error=None) for each in probed]
+        if original.record.inert:
+            return Printed(probed)
+        guard.step("reading the original after printing", OWN_WORK_SECONDS)
+        if not original.record.is_identical(original.recorded_again().record):
+            return Printed(probed, has_changed_it=True)
+        if not (original.record.has_hidden_state and self.reference):
+            return Printed(probed, has_changed_it=original.record.has_hidden_state)
+        guard.step("dumping the original after printing")
+        name, digest = self.reference
+        data, error = original.dump(codecs[name])
+        return Printed(probed, has_changed_it=bool(error) or xxh3_128_digest(data) != digest)
+
+
+def task_for(
+    original: Original, results: Collection[SerializerResult], codecs: Mapping[str, Codec]
+) -> PrintOriginal | None:
+    """Return the task, or None if printing the original can show nothing."""
     if original.record.inert:  # it can't change, so it matters only as an excuse for a copy
-        return Printed(probes.run(original.record) if any(r.probed for r in results) else [])
-    if not probes.planned(original.record):
-        return Printed([])
-    probed = probes.run(original.record, lambda action: guard.step(None, f"{action} the original"))
-    if guard.is_active:
-        probed = [each._replace(error=None) for each in probed]
-    guard.step(None, "reading the original after printing", OWN_WORK_SECONDS)
-    if not original.record.is_identical(original.recorded_again().record):
-        return Printed(probed, changed=True)
-    if not original.record.has_hidden_state:
-        return Printed(probed)
-    if (reference := reference_dump(results)) is None:
-        return Printed(probed, changed=True)
-    guard.step(None, "dumping the original after printing")
-    data, error = pipeline.dump(original, next(c for c in codecs if c.name == reference.serializer))
-    return Printed(probed, bool(error) or xxh3_128_digest(data) != reference.dump_digest)
+        return PrintOriginal(None) if any(result.probed for result in results) else None
+    if not (original.options.prints and probes.planned(original.record)):
+        return None
+    reference = reference_dump(results, codecs)
+    return PrintOriginal((reference.serializer, reference.dump_digest) if reference else None)
 
 
-def reference_dump(results: list[SerializerResult]) -> SerializerResult | None:
-    """One that is quick to repeat, to see whether state that isn't recorded has changed."""
-    dumped = (each for each in results if each.dump_digest and not each.harmful)
-    return max(
-        dumped, key=lambda each: ("dill" not in each.serializer, each.serializer), default=None
-    )
+def reference_dump(
+    results: Collection[SerializerResult], codecs: Mapping[str, Codec]
+) -> SerializerResult | None:
+    """Choose a dump that is quick to repeat, to see whether unrecorded state has changed."""
+    dumped = (each for each in results if each.dump_digest and not each.is_harmful)
+    return max(dumped, key=lambda r: (not codecs[r.serializer].is_slow, r.serializer), default=None)
 
 
 def judge(original: Original, result: SerializerResult, printed: Printed) -> SerializerResult:
+    """Add how the copy's printing differs from the original's."""
     is_silent = not (printed.ended or printed.probed or result.probed)
     if is_silent or result.serializer in original.options.raises:
         return result
     here = replace(result, suffix="")
-    if printed.ended and not result.harmful:
+    if printed.ended and not result.is_harmful:
         kind, message = printed.ended
         return replace(here.failing_at(kind, original.search.root(), message), suffix=result.suffix)
     if printed.probed is None:

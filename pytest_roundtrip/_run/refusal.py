@@ -25,7 +25,7 @@ class Objection(NamedTuple):
 
 
 def is_clean(error: BaseException, culprit: Culprit) -> bool:
-    """Whether the part's own class refuses on purpose, with any class of error."""
+    """Say whether the part's own class refuses on purpose, with any class of error."""
     cls = type(culprit.part)
     is_own = type_name(cls) == culprit.type_name and not is_foundation(cls)
     return is_own and bool(message_of(error).strip()) and _is_deliberate(error, cls)
@@ -42,7 +42,7 @@ def objection(
     expected: Refusal,
     match: re.Pattern[str] | None,
 ) -> Objection | None:
-    """Why the refusal is not clean, or None if it is."""
+    """Say why the refusal is not clean, or return None if it is."""
     described, message = describe_error(error), message_of(error)
     if not isinstance(error, expected):
         return Objection(

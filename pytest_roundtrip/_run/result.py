@@ -7,37 +7,37 @@ from typing import Any
 from .._attempt import without_machinery
 from .._compare.differences import EQUAL, Change, Differences
 from .._diagnose.search import Culprit
-from .._guard.raised import Raised, Warned
 from .._report.findings import Cause, Detail, Finding
 from .._snapshot.hooks import declaring_class
-from .._snapshot.model import NO_OBJECT
 from .._snapshot.places import Place
+from .._system.raised import Raised, Warned
 from .._text import type_name
 from .._use.calls import Used
 from .._use.probes import Probed
+from .sources import Source
 
 
 @dataclass(frozen=True)
 class SerializerResult:
     serializer: str
+    source: Source = Source.TEST_PROCESS
     findings: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()
     left_out: int = 0
     loaded: bool = False
-    # Whether it must never run in the test's process.
-    harmful: bool = False
-    # Whether using the copy would use the original.
-    entangled: bool = False
-    # Whether its differences may only be those between a child's pid and the test's.
-    may_be_from_pid: bool = False
+    entangled: bool = False  # using the copy would use the original
     suffix: str = ""  # of its messages, if the copy was in another interpreter
     remote_error: Raised | None = None
     probed: tuple[Probed, ...] = ()
     used: Used | None = None
-    copy: Any = NO_OBJECT
     dump_digest: bytes | None = None
     warnings: tuple[Warned, ...] = ()
     ignores_used: frozenset[str] = frozenset()
+
+    @property
+    def is_harmful(self) -> bool:
+        """Whether it crashes, hangs or does damage, and so must not run in the test's process."""
+        return any(finding._detail.harmful for finding in self.findings)
 
     def failing(
         self,
@@ -59,7 +59,7 @@ class SerializerResult:
         error: BaseException | None = None,
         **detail: Any,
     ) -> "SerializerResult":
-        """With a message that opens with the part's type."""
+        """Add a finding whose message opens with the part's type."""
         message = f"({culprit.type_name}): {text}"
         return self.failing(kind, culprit.place, message, error, part=culprit.type_name, **detail)
 
@@ -70,7 +70,7 @@ class SerializerResult:
         failing_topics: Collection[str] = (),
         advice: Callable[[bool], str] = lambda _: "",
     ) -> "SerializerResult":
-        """Differences on other topics become notes, if they are between original and copy."""
+        """Add the differences. Those on other topics become notes, if they are a copy's."""
         if not differences.counts:
             return self
         findings, notes = list(self.findings), list(self.notes)
@@ -93,27 +93,43 @@ class SerializerResult:
         )
 
     def with_later(
-        self, findings: Iterable[Finding], notes: Iterable[Finding] = ()
+        self, later: "SerializerResult", findings: Iterable[Finding], notes: Iterable[Finding] = ()
     ) -> "SerializerResult":
-        """Add what shows only after the original was printed or used."""
-        seen = {(each.kind, each.path, each.topic) for each in (*self.findings, *self.notes)}
-        new = [
-            [replace(f, after_use=True) for f in group if (f.kind, f.path, f.topic) not in seen]
+        """Add those of a second round's findings and notes that the first didn't have."""
+        seen = {(f.kind, f._detail.steps, f.topic) for f in (*self.findings, *self.notes)}
+        new_findings, new_notes = (
+            [
+                replace(f, after_use=True)
+                for f in group
+                if (f.kind, f._detail.steps, f.topic) not in seen
+            ]
             for group in (findings, notes)
-        ]
-        return replace(self, findings=(*self.findings, *new[0]), notes=(*self.notes, *new[1]))
+        )
+        return replace(
+            self,
+            source=later.source if later.source.is_unguarded else self.source,
+            findings=(*self.findings, *new_findings),
+            notes=(*self.notes, *new_notes),
+            left_out=max(self.left_out, later.left_out if new_findings else 0),
+            ignores_used=self.ignores_used | later.ignores_used,
+        )
+
+    def with_only_harm(self) -> "SerializerResult":
+        """Keep only the harm from a trial in another interpreter that the test didn't ask for."""
+        harm = (finding for finding in self.findings if finding._detail.harmful)
+        findings = (replace(f, message=f.message.removesuffix(self.suffix)) for f in harm)
+        return SerializerResult(self.serializer, findings=tuple(findings))
 
     def as_plain_data(self) -> "SerializerResult":
-        """Without the exceptions and the copy, which also lets the copy be finalized."""
+        """Drop the exceptions, which can't go to another process."""
         return replace(
             self,
             findings=tuple(replace(finding, _error=None) for finding in self.findings),
             probed=tuple(each._replace(error=None) for each in self.probed),
-            copy=NO_OBJECT,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not NO_OBJECT}
+
+Results = dict[str, SerializerResult]  # by serializer
 
 
 def _cause(place: Place) -> Cause:

@@ -11,7 +11,7 @@ from .._snapshot.parts import Label
 from .._snapshot.places import Place
 from .._use.calls import Used
 from .original import Original
-from .result import SerializerResult
+from .result import Results, SerializerResult
 
 
 def result_place(original: Original) -> Place:
@@ -23,7 +23,16 @@ def raised(original: Original, result: SerializerResult, used: Used) -> Serializ
     return result.failing("use", root, f"use() on the copy raised {used.text}", used.error)
 
 
-def judge(original: Original, result: SerializerResult, expected: Used) -> SerializerResult:
+def judge_all(original: Original, results: Results) -> Results:
+    """Use the original, and hold each copy's use to that."""
+    __tracebackhide__ = True
+    assert original.call is not None
+    expected = original.call.on_original(original.obj)
+    return {name: _judge(original, result, expected) for name, result in results.items()}
+
+
+def _judge(original: Original, result: SerializerResult, expected: Used) -> SerializerResult:
+    """Add how the copy's use differs from the original's."""
     actual, result = result.used, replace(result, used=None)
     if actual is None:
         return result
@@ -77,7 +86,7 @@ def _gradient_differences(
 
 
 def with_drops_that_matter(result: SerializerResult) -> SerializerResult:
-    """What a hook drops on purpose is only a note while the copy works without it."""
+    """Make findings of the notes on dropped state, if the copy doesn't work without it."""
     if all(finding.kind != "use" or finding._detail.rounding for finding in result.findings):
         return result
     dropped = [replace(note, topic=None) for note in result.notes if note.topic == "dropped"]

@@ -8,8 +8,9 @@ from typing import Any, Final
 from .._errors import GraphTooLargeError
 from .._options.merge import Options
 from .._report.baseline import key_of
-from .._run.check import Checked, check
+from .._run.check import Checked, Wanted, check
 from .._run.result import SerializerResult
+from .._run.sources import Source
 from .._snapshot.classes import mro
 from .._snapshot.recorder import Recorder
 from .._text import describe_error, printable, type_name
@@ -22,7 +23,10 @@ SECONDS: Final = 10.0
 
 class Scanner:
     def __init__(self, packages: tuple[str, ...], options: Options) -> None:
-        self.selection, self.options = Selection(packages), replace(options, child_only=True)
+        self.selection, self.options = (
+            Selection(packages),
+            replace(options, hooks_run_only_in_children=True),
+        )
 
     def scan(
         self,
@@ -51,19 +55,21 @@ class Scanner:
         return items
 
     def _check(self, obj: object, test_module: str) -> Checked | str:
-        """Or why it is skipped."""
+        """Return the result, or the reason for skipping the object."""
         try:
             record = Recorder(min(self.options.max_objects, MOST_PARTS)).record(obj, cautious=True)
             if sum(values.size for values in record.elements.values()) > MOST_BYTES:
                 return "too large"
             if holds_test_code(record, test_module):
                 return "holds a mock or a test's own code"
-            checked = check(obj, self.options, live=False)
+            checked = check(obj, self.options, Wanted.FINDINGS)
         except GraphTooLargeError:
             return "too large"
         except Exception as error:  # the suite must not notice, so it is reported and not raised
             return f"the check raised {printable(describe_error(error))}"
-        return checked if checked.results else "needs the test's own threads or device"
+        verdicts = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
+        skipped = (result.source for result in checked.results if result.source not in verdicts)
+        return next((source.value for source in skipped), checked)
 
 
 def _as_data(result: SerializerResult) -> Iterator[dict[str, Any]]:

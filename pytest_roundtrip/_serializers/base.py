@@ -1,7 +1,8 @@
 """A serializer as users give it, and as the pipeline runs it."""
 
+import copyreg
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -58,6 +59,12 @@ class Codec:
     builtin: bool = True
     # Whether it runs only the object's own hooks, so that an inert object needs no guard.
     runs_only_object_hooks: bool = False
+    # The table in which anyone can register another reducer for a class.
+    reducers: Mapping[type, Any] = field(default_factory=lambda: copyreg.dispatch_table)
+    # Whether it is by far the slowest, so that side by side it must not start last.
+    is_slow: bool = False
+    # The libraries that its load imports.
+    libraries: tuple[str, ...] = ()
     # Whether `dumps` already makes the copy, which then can't go to another interpreter.
     dump_makes_copy: bool = False
     # Whether tensors that share memory must still share it.

@@ -1,9 +1,8 @@
 """cloudpickle."""
 
-import pickle
-
 import cloudpickle
 
+from .._system.real import pickle
 from . import pickles
 from .base import Codec
 

@@ -1,6 +1,9 @@
 """dill."""
 
+import copyreg
 import io
+from collections import ChainMap
+from dataclasses import replace
 from typing import Any
 
 import dill
@@ -23,4 +26,6 @@ def _dumps(obj: object, protocol: int) -> Any:
 
 
 def codec(name: str) -> Codec:
-    return pickles.bare(name, _dumps, dill.loads, _Pickler, dill.settings["protocol"])
+    bare = pickles.bare(name, _dumps, dill.loads, _Pickler, dill.settings["protocol"])
+    reducers = ChainMap(dill.Pickler.dispatch, copyreg.dispatch_table)
+    return replace(bare, reducers=reducers, is_slow=True)

@@ -1,12 +1,12 @@
 """`joblib.dump` and `joblib.load`."""
 
 import io
-import pickle
 from typing import Any
 
 import joblib
 
 from .._compare.differences import Change, Difference
+from .._system.real import pickle
 from . import pickles
 from .base import Codec
 

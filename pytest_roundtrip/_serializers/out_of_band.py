@@ -1,8 +1,8 @@
 """Protocol 5 with out-of-band buffers: writable, or read-only as Ray and memory maps give them."""
 
-import pickle
 from operator import itemgetter
 
+from .._system.real import pickle
 from . import pickles
 from .base import Codec
 

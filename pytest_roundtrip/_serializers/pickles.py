@@ -1,10 +1,10 @@
 """The standard library's pickle."""
 
-import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
+from .._system.real import pickle
 from .base import Codec
 
 

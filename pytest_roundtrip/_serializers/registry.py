@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Final
@@ -108,5 +109,6 @@ def builtin(name: str) -> Codec:
                     f"serializer {name!r} needs {library}, which can't be imported: {error}; "
                     f"run `pip install {library}`"
                 ) from None
-        _made[name] = import_module(f"{__package__}.{file}").codec(name)
+        codec = import_module(f"{__package__}.{file}").codec(name)
+        _made[name] = replace(codec, libraries=tuple(libraries))
     return _made[name]

@@ -5,7 +5,6 @@ the descriptors that it asks for are passed to the worker.
 """
 
 import io
-import os
 from collections.abc import Callable
 from functools import partial
 from multiprocessing import context, process, reduction, spawn
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from .. import _libraries
 from .._compare.differences import Difference
 from .._errors import OptionError
+from .._system.real import os
 from . import pickles
 from .base import Codec
 

@@ -1,13 +1,13 @@
 """`torch.save`, with a full or a weights-only `torch.load`."""
 
 import io
-import pickle
 import zipfile
 from functools import partial
 from typing import Any
 
 import torch
 
+from .._system.real import pickle
 from . import pickles
 from .base import Codec
 

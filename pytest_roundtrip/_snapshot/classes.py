@@ -25,9 +25,10 @@ namespace: Final[Callable[[type], Mapping[str, Any]]] = vars(type)["__dict__"]._
 flags: Final[Callable[[type], int]] = vars(type)["__flags__"].__get__
 
 
-def fingerprint(cls: type) -> tuple[int, ...]:
-    """Changes when a test adds a member to the class or a base, or replaces its `__hash__`."""
-    return id(cls), id(find(cls, "__hash__")[1]), *map(len, map(namespace, mro(cls)))
+def fingerprint(cls: type) -> int:
+    """Return a number that changes when a test adds or replaces a member of the class or a base."""
+    patchable = (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE)
+    return hash(tuple(tuple(map(id, members.values())) for members in patchable))
 
 
 def package_of(cls: type) -> str:
@@ -43,7 +44,7 @@ def is_stdlib(cls: type) -> bool:
 
 
 def find(cls: type, name: str) -> tuple[type | None, Any]:
-    """The class that defines `name`, and the definition."""
+    """Return the class that defines `name`, and the definition."""
     for base in mro(cls):
         if name in namespace(base):
             return base, namespace(base)[name]
@@ -68,7 +69,7 @@ def has_python_repr(cls: type) -> bool:
 
 
 def imported(module: object, qualname: str) -> Any:
-    """What has this name in a module that is already imported, or None."""
+    """Return what has this name in a module that is already imported, or None."""
     found: Any = sys.modules.get(module) if isinstance(module, str) else None
     for name in qualname.split("."):
         try:
@@ -79,7 +80,7 @@ def imported(module: object, qualname: str) -> Any:
 
 
 def is_importable(obj: object, module: object, qualname: str) -> bool:
-    """Whether every serializer would store just the name."""
+    """Say whether every serializer would store just the name."""
     found = None if module == "__main__" else imported(module, qualname)
     return found is obj or getattr(found, "__func__", None) is obj
 
@@ -116,7 +117,7 @@ _slotless: Final[dict[int, bool]] = {}
 
 
 def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
-    """An instance's `__dict__` and slots, for adapters."""
+    """Return an instance's `__dict__` and slots, for adapters."""
     cls = type(obj)
     if id(cls) not in _slotless:
         has_dict = type(find(cls, "__dict__")[1]) is GetSetDescriptorType

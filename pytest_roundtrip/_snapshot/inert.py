@@ -1,12 +1,13 @@
 """The short list of types that can be checked in the test's own process, with no guard."""
 
-import copyreg
+import sys
+from collections.abc import Iterable, Mapping
 from types import FunctionType
-from typing import Final
+from typing import Any, Final
 
 from .. import _libraries
 from .._text import type_name
-from .classes import find, is_native, mro, namespace, package_of
+from .classes import HEAP_TYPE, find, flags, is_native, mro, namespace, package_of
 
 _PLAIN: Final = frozenset(
     {
@@ -27,6 +28,11 @@ _IDLE_MEMBERS: Final = frozenset(
         *("__init__", "__call__", "forward"),
     }
 )
+# Libraries take decorators and reducers from these.
+_HELPERS: Final = (sys.stdlib_module_names - {"unittest", "__main__"}) | {
+    "typing_extensions",
+    "dill",
+}
 # A serializer looks these up on the instance too.
 INSTANCE_HOOKS: Final = frozenset(
     {"__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__deepcopy__"}
@@ -39,16 +45,34 @@ def is_listed(cls: type) -> bool:
     if not (name in _PLAIN or name.startswith(_libraries.INERT) or is_scalar):
         return False
     # A namesake, or a class that a test has patched, is not the one that the list means.
-    hooks = (namespace(base).get(hook) for base in mro(cls) for hook in INSTANCE_HOOKS)
-    authors = {str(f.__module__).partition(".")[0] for f in hooks if type(f) is FunctionType}
-    return authors <= {package_of(cls)}
+    members = (m for base in mro(cls) if flags(base) & HEAP_TYPE for m in namespace(base).values())
+    return not any(_is_foreign(member, cls) for member in members)
+
+
+def _is_foreign(member: Any, cls: type) -> bool:
+    """Say whether this is code that neither Python nor the class's own library brought."""
+    if type(member) is staticmethod or type(member) is classmethod:
+        member = member.__func__
+    if type(member) is FunctionType:
+        author = str(member.__globals__.get("__name__")).partition(".")[0]
+    elif callable(member) and not isinstance(member, type):
+        author = package_of(type(member))
+    else:
+        return False
+    return author != package_of(cls) and author not in _HELPERS
+
+
+def has_foreign_reducer(classes: Iterable[type], reducers: Mapping[type, Any]) -> bool:
+    """Say whether someone has registered a reducer of their own for one of these inert classes."""
+    registered = ((reducers[cls], cls) for cls in classes if cls in reducers)
+    return any(type(f) is not FunctionType or _is_foreign(f, cls) for f, cls in registered)
 
 
 def is_inert(cls: type) -> bool:
-    """Whether it is listed, or only adds data and ordinary methods to a listed class."""
+    """Say whether it is listed, or only adds data and ordinary methods to a listed class."""
     if is_listed(cls):
         return True
-    if type(cls) is not type or cls in copyreg.dispatch_table:
+    if type(cls) is not type:
         return False
     bases = mro(cls)
     added = [base for base in bases if not is_listed(base)]

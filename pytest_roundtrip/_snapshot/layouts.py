@@ -33,9 +33,8 @@ class Layout:
     identity: Label | None
 
 
-# Of importable classes, by a key that changes when a test patches one. Each is held, so that
-# its id stays its own.
-_lasting: Final[dict[tuple[int, ...], tuple[type, Layout]]] = {}
+# By the id of an importable class: the class, so that the id stays its own, and its fingerprint.
+_lasting: Final[dict[int, tuple[type, int, Layout]]] = {}
 _MOST_LASTING: Final = 4096
 
 
@@ -55,13 +54,12 @@ class Layouts:
     def _reuse_or_build(self, cls: type) -> Layout:
         if self.user_adapters or any(map(registry.registered_for, classes.mro(cls))):
             return self._build(cls)
-        if (key := classes.fingerprint(cls)) in _lasting:
-            return _lasting[key][1]
+        fingerprint, known = classes.fingerprint(cls), _lasting.get(id(cls))
+        if known and known[1] == fingerprint:
+            return known[2]
         layout = self._build(cls)
-        # A class of the user's that is inert may be given a hook at any time, by `copyreg` too.
-        is_settled = inert.is_listed(cls) or not layout.inert
-        if is_settled and len(_lasting) < _MOST_LASTING and not _is_pickled_by_value(cls):
-            _lasting[key] = cls, layout
+        if len(_lasting) < _MOST_LASTING and not _is_pickled_by_value(cls):
+            _lasting[id(cls)] = cls, fingerprint, layout
         return layout
 
     def _adapters(self, cls: type, names: list[str]) -> list[tuple[Adapter, bool]]:

@@ -1,6 +1,7 @@
 """The state of standard types whose attributes alone would mislead."""
 
 import functools
+import gc
 import sys
 import weakref
 from collections import OrderedDict, defaultdict, deque
@@ -11,7 +12,7 @@ from types import MethodType
 from typing import Any, Final
 
 from . import stdlib_concurrency, stdlib_streams
-from .classes import attribute_reader, attributes, find, is_installed, mro
+from .classes import attribute_reader, attributes, find, is_installed, is_stdlib, mro
 from .definitions import code_parts
 from .parts import GLOBAL_GENERATOR, ITEMS, Adapter, Label, Members, Pairs, Parts, Text, fact
 
@@ -107,10 +108,15 @@ CONTENTS: Final[dict[str, Callable[[Any], Parts]]] = {
 }
 
 
+def _standard_base(obj: object) -> Any:
+    """Return the base whose methods are Python's own, and not a subclass's."""
+    return next(filter(is_stdlib, mro(type(obj))))
+
+
 def _path(path: Any) -> Parts:
     # Its slots are caches that fill in as it is used; a subclass's own attributes count.
     own = {name: part for name, part in attributes(path).items() if name[0] != "_"}
-    return {VALUE: Text(path.__fspath__())} | own
+    return {VALUE: Text(_standard_base(path).__str__(path))} | own
 
 
 def _enum(member: Any) -> Parts:
@@ -122,12 +128,20 @@ def _builtin(function: Any) -> Parts:
     return {fact("name"): Text(function.__qualname__), Label("__self__"): function.__self__}
 
 
+def _mapping_proxy(view: Any) -> Parts:
+    """Read the mapping behind it, since its own methods would call that mapping's."""
+    (mapping,) = gc.get_referents(view)
+    if issubclass(type(mapping), dict):
+        return _ordered_dict(mapping) if issubclass(type(mapping), OrderedDict) else _dict(mapping)
+    return _mapping_proxy(mapping) if type(mapping) is type(view) else {ITEMS: mapping}
+
+
 def _weak_set(members: Any) -> Parts:
-    return {ITEMS: Members(members)}
+    return {ITEMS: Members(weakref.WeakSet.__iter__(members))}
 
 
 def _weak_mapping(mapping: Any) -> Parts:
-    items = list(mapping.items())
+    items = list(_standard_base(mapping).items(mapping))
     return {ITEMS: Pairs((key for key, _ in items), (value for _, value in items))}
 
 
@@ -172,7 +186,7 @@ ADAPTERS: Final[dict[str, Adapter]] = {
     "property": _value(_fields(property, "fget", "fset", "fdel")),
     "functools.cached_property": _value(lambda cached: {Label("func"): cached.func}),
     "functools._lru_cache_wrapper": _value(lambda f: {Label("__wrapped__"): f.__wrapped__}, False),
-    "mappingproxy": _value(lambda view: {ITEMS: Pairs(view.keys(), view.values())}),
+    "mappingproxy": _value(_mapping_proxy),
     "memoryview": _value(lambda view: {VALUE: view.tobytes(), Label("shape"): view.shape}),
     "re.Pattern": _value(
         lambda regex: {Label("pattern"): regex.pattern, Label("flags"): regex.flags}

@@ -28,7 +28,7 @@ _SENTINEL_METHODS: Final = frozenset(
     }
 )
 
-_scanned: Final[dict[tuple[int, ...], frozenset[str]]] = {}
+_scanned: Final[dict[int, tuple[int, frozenset[str]]]] = {}  # by a class's id, with its fingerprint
 
 
 def is_foundation(cls: type) -> bool:
@@ -56,11 +56,12 @@ def may_be_sentinel(cls: type) -> bool:
 def cached_names(cls: type) -> frozenset[str]:
     """Attributes that a `cached_property`, or a library's own version of it, fills in."""
     # Scanning is slow for a class as large as Tensor.
-    key = fingerprint(cls)
-    if key not in _scanned:
-        _scanned[key] = _scan_for_cached_names(cls)
-        finalize(cls, _scanned.pop, key)
-    return _scanned[key]
+    if id(cls) not in _scanned:
+        finalize(cls, _scanned.pop, id(cls))
+    elif _scanned[id(cls)][0] == fingerprint(cls):
+        return _scanned[id(cls)][1]
+    _scanned[id(cls)] = fingerprint(cls), (names := _scan_for_cached_names(cls))
+    return names
 
 
 def _scan_for_cached_names(cls: type) -> frozenset[str]:

@@ -7,7 +7,7 @@ from importlib import metadata
 from typing import Any, Final
 
 from .._errors import OptionError
-from .._run import inline, pipeline
+from .._run import inline
 from .._run.original import Original
 from .._serializers.base import Codec
 from .._snapshot.model import Recording
@@ -61,7 +61,7 @@ def _versions(record: Recording) -> dict[str, str]:
 def make_entry(original: Original, codec: Codec, label: str, test: str) -> StoredDump:
     """For a serializer whose round trip has passed."""
     record = original.record
-    data, error = pipeline.dump(original, codec)
+    data, error = original.dump(codec)
     if error is not None:
         raise error
     if not isinstance(data, bytes | bytearray):
@@ -72,7 +72,7 @@ def make_entry(original: Original, codec: Codec, label: str, test: str) -> Store
     result = None
     if original.options.use:
         with inline.freeing_the_device(original):
-            used = use_on(original, pipeline.load(original, codec, data)[0])
+            used = use_on(original, original.load(codec, data)[0])
             result = None if used.result is None else result_of(used)
     manifest = {
         "serializer": codec.name,

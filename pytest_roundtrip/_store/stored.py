@@ -15,7 +15,7 @@ from .._options import devices
 from .._options.merge import Options
 from .._run import check as checking
 from .._run import inline, usage
-from .._run.check import Checked
+from .._run.check import Checked, Wanted
 from .._run.original import Original
 from .._run.result import SerializerResult
 from .._serializers import registry
@@ -41,7 +41,7 @@ class StoredCheck:
     file: str | os.PathLike[str] | None
     caller: str | None  # the file that called, for when no test runner knows better
 
-    def check(self, obj: object, options: Options, live: bool) -> Checked:
+    def check(self, obj: object, options: Options, _: Wanted) -> Checked:
         __tracebackhide__ = True
         if (self.name is None) == (self.file is None):
             raise OptionError("stored() takes either a name or file=, and not both")
@@ -124,13 +124,13 @@ def _record(
     """`use` may change the object, so the dumps are made before it runs."""
     __tracebackhide__ = True
     options = replace(original.options, serializers=names)
-    checked = checking.check(original.obj, replace(options, use=None), live=True, wants_copy=False)
+    checked = checking.check(original.obj, replace(options, use=None), Wanted.EXCEPTION)
     passed = {result.serializer for result in checked.results if not result.findings}
     codecs = [c for c in checking.codecs_for(original.obj, options) if c.name in passed]
     whole = original.recorded_again()
     entries = [recording.make_entry(whole, codec, label, test) for codec in codecs]
     if options.use:
-        checked = checking.check(original.obj, options, live=True, wants_copy=False)
+        checked = checking.check(original.obj, options, Wanted.EXCEPTION)
     # A fault that only the use brought about isn't in a dump from before it.
     sound = {r.serializer for r in checked.results if all(f.after_use for f in r.findings)}
     for entry in entries:
@@ -143,7 +143,7 @@ def _record(
         else f"nothing was recorded under {name}"
         for name in names
     )
-    return checked._replace(remarks=tuple(remarks))
+    return checked._replace(remarks=(*checked.remarks, *remarks))
 
 
 def _check_entries(
@@ -160,6 +160,7 @@ def _check_entries(
         checked = _check_entry(original, entry)
         results += (_with_label(result, entry) for result in checked.results)
         unused &= checked.unused_ignores
+        skipped += checked.remarks
     if not (results or may_be_empty):
         raise NothingToRunError("; ".join(skipped) or "nothing is stored for this serializer")
     record = original.record
@@ -169,7 +170,7 @@ def _check_entries(
         record.devices,
         record.classes,
         unused if results else frozenset(),
-        tuple(skipped),
+        tuple(dict.fromkeys(skipped)),
     )
 
 
@@ -218,9 +219,8 @@ def _check_entry(original: Original, entry: StoredDump) -> Checked:
         stored=True,
         judge=lambda difference, first=codec.judge: judge(first(difference)),  # type: ignore[misc]
     )
-    checked = checking.check(
-        original.obj, options, live=True, codecs=[codec], wants_copy=bool(original.options.use)
-    )
+    wanted = Wanted.COPY if original.options.use else Wanted.EXCEPTION
+    checked = checking.check(original.obj, options, wanted, [codec])
     (result,) = checked.results
     if original.options.use and checked.copy is not NO_OBJECT:
         with inline.freeing_the_device(original):

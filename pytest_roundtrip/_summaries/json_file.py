@@ -4,10 +4,9 @@ import json
 import platform
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any, Final
 
-from .._files import write_atomically
+from .._system.files import write_atomically
 from .matrix import TestEntry
 
 FORMAT_VERSION: Final = 1
@@ -26,7 +25,7 @@ def _versions() -> dict[str, str]:
 
 
 def write(
-    path: Path, entries: Sequence[TestEntry], settings: str, scan: dict[str, Any] | None
+    path: str, entries: Sequence[TestEntry], settings: str, scan: dict[str, Any] | None
 ) -> None:
     report = {
         "format_version": FORMAT_VERSION,

@@ -1,6 +1,5 @@
 """The global state that a use's result depends on: above all, the random generators."""
 
-import pickle
 import random
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import _libraries
+from .._system.real import pickle
 
 Conditions = dict[str, Any]
 

@@ -1,167 +1,160 @@
-"""Start the warm interpreter, hand it jobs, and make sure that it ends."""
+"""Start a job in a process with none of this one's state, and that has done no other job."""
 
 import atexit
-import os
-import pickle
-import shutil
-import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from multiprocessing import connection as connections
-from os import getpid  # bound now, since a child watches who calls `os.getpid`
 from typing import Any, Final
 
 from .._errors import WorkerError
-from .._guard.child import can_fork, read_tail, require_own_child
-from .._guard.messages import ChildExit, Send, is_ready, listen, post
-from .._guard.raised import Raised
+from .._system import files, processes
+from .._system.channel import Channel, readable
+from .._system.child import Child
+from .._system.real import os, pickle
 from .import_environment import ImportEnvironment
-from .server import Branch, Request, send_request
+from .jobs import Abort, Branch, End, Fork, Job, Status, Work
 from .warm_imports import Imports
 
 IMPORT_SECONDS: Final = 300  # importing libraries is not the serializer's time
-_GRACE_SECONDS: Final = 3
+_ANSWER_SECONDS: Final = 30
 _PROGRAM: Final = (
-    "import sys; _, folder, forks, *sys.path[:] = sys.argv; del sys.argv[1:];"
-    "from pytest_roundtrip._worker.server import serve; serve(folder, forks == 'True')"
+    "import sys; _, *sys.path[:] = sys.argv; del sys.argv[1:];"
+    "from pytest_roundtrip._worker import server; server.{}()"
 )
 
-
-class _Worker:
-    def __init__(self) -> None:
-        self.owner, self.forks, self.key = getpid(), can_fork(), os.urandom(32)
-        self.last_chain: Sequence[Imports] | None = None
-        self.last_address = ""
-        seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
-        with ExitStack() as stack:
-            self.output = stack.enter_context(tempfile.TemporaryFile())
-            stack.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="rt"), True)
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, folder, str(self.forks), *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self.output,
-                env={**os.environ, "PYTHONHASHSEED": seed},
-                start_new_session=True,  # Ctrl-C is for the test's process to handle
-            )
-            require_own_child(self.process.pid)
-            stack.callback(self._end_processes)
-            assert self.process.stdin and self.process.stdout  # noqa: PT018
-            with self.process.stdout:
-                self.process.stdin.write(self.key.hex().encode() + b"\n")
-                self.process.stdin.flush()
-                self.address = self.process.stdout.readline().decode().strip()
-            if not self.address:
-                raise WorkerError(
-                    f"the new interpreter did not start: {read_tail(self.output)[-500:]}"
-                )
-            self.close = stack.pop_all().close
-
-    def _end_processes(self) -> None:
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.kill()
-        self.process.wait()
-        with suppress(OSError):
-            self.process.stdin.close()  # type: ignore[union-attr]
-
-    def connect(self, address: str, seconds: float) -> connections.Connection:
-        """A process that is still importing answers only when it is done."""
-        with ExitStack() as stack:
-            key = None if os.name == "posix" else self.key
-            connection = stack.enter_context(connections.Client(address, authkey=key))
-            if not is_ready(connection, seconds):
-                raise TimeoutError
-            connection.recv_bytes()
-            stack.pop_all()
-        return connection
-
-    def warmest(self, chain: Sequence[Imports], where: ImportEnvironment) -> connections.Connection:
-        """To the last process of the chain whose imports work ahead of a fork."""
-        if chain == self.last_chain:  # as for most of a check's serializers
-            with suppress(EOFError, OSError):
-                return self.connect(self.last_address, IMPORT_SECONDS)
-        address, connection = self.address, self.connect(self.address, IMPORT_SECONDS)
-        for imports in chain if self.forks else ():
-            with connection:
-                post(connection, Branch(imports, where))
-                branch = pickle.loads(connection.recv_bytes())
-            try:
-                address, connection = branch, self.connect(branch, IMPORT_SECONDS / 4)
-            except (EOFError, OSError):
-                return self.connect(address, IMPORT_SECONDS)
-        self.last_chain, self.last_address = chain, address
-        return connection
+# The warm interpreter, by the pid of the process that started it.
+_warm: Final[dict[int, Child]] = {}
 
 
-_running: Final[list[_Worker]] = []
+def start_job(
+    work: Work,
+    chain: Sequence[Imports],
+    environment: ImportEnvironment,
+    timeout: float,
+    descriptors: Sequence[int] = (),
+) -> Child:
+    """Start `work` in a fork of the warm process that has made the imports of `chain`."""
+    if not processes.can_fork():
+        return start_job_without_fork(work, environment, timeout, descriptors)
+    if not _warm or os.getpid() in _warm:
+        start()
+    try:
+        child = _take_child(chain, environment, timeout)
+    except (EOFError, OSError):  # it was killed, and hadn't ended yet
+        shut_down()
+        start()
+        try:
+            child = _take_child(chain, environment, timeout)
+        except (EOFError, OSError):
+            printed = files.read_tail(_warm[os.getpid()].output)[-500:]
+            raise WorkerError(f"the new interpreter did not start: {printed}") from None
+    return _with_job(child, work, environment, descriptors)
+
+
+def start_job_without_fork(
+    work: Work, environment: ImportEnvironment, timeout: float, descriptors: Sequence[int] = ()
+) -> Child:
+    """Start `work` in a new interpreter, which makes all its imports itself."""
+    return _with_job(_start_interpreter("serve_one_job", timeout), work, environment, descriptors)
+
+
+def _with_job(
+    child: Child, work: Work, environment: ImportEnvironment, descriptors: Sequence[int]
+) -> Child:
+    with ExitStack() as on_failure:
+        on_failure.enter_context(child)
+        packed = pickle.dumps(work, pickle.HIGHEST_PROTOCOL)
+        child.send(Job(packed, environment, len(descriptors)), descriptors)
+        on_failure.pop_all()
+    return child
+
+
+def _start_interpreter(function: str, timeout: float) -> Child:
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    arguments = ["-c", _PROGRAM.format(function), *map(str, sys.path)]
+    (near, far), output = Channel.pair(), files.open_scratch()
+    try:
+        environment = {**os.environ, "PYTHONHASHSEED": seed}
+        return Child(
+            processes.start_python(arguments, environment, far, output), near, output, timeout
+        )
+    except OSError as error:
+        near.close()
+        os.close(output)
+        raise WorkerError(f"the new interpreter did not start: {error}") from error
+    finally:
+        far.close()
 
 
 def start() -> None:
-    """Call it before a fork, so that the child can use the worker, and the parent keeps it."""
-    for worker in _running[:]:
-        is_usable = worker.owner == getpid() and worker.process.poll() is None
-        if not (is_usable and worker.forks == can_fork()):
-            shut_down()
-    if not _running:
-        _running.append(_Worker())
-
-
-def _connect(chain: Sequence[Imports], where: ImportEnvironment) -> connections.Connection:
-    if not _running or _running[0].owner == getpid():
-        start()
-    try:
-        return _running[0].warmest(chain, where)
-    except (EOFError, ConnectionError):  # it was killed, and hadn't ended yet
+    """Start the warm interpreter if need be. Forks that are made later can use it too."""
+    if (own := _warm.get(os.getpid())) is None or own.process.status() is not None:
         shut_down()
-        start()
-        return _running[0].warmest(chain, where)
-
-
-def run(
-    job: Callable[[list[int], Send], None],
-    chain: Sequence[Imports],
-    where: ImportEnvironment,
-    timeout: float,
-    receive: Send,
-    descriptors: Sequence[int] = (),
-) -> ChildExit | None:
-    """Do the job in a process with none of this one's state, and that has done no other job."""
-    connection = _connect(chain, where)
-    worker, exits = _running[0], list[ChildExit]()
-
-    def sort(message: Any) -> None:
-        if type(message) is Raised:
-            message.raise_here()
-        (exits.append if type(message) is ChildExit else receive)(message)
-
-    try:
-        with connection:
-            request = Request(
-                pickle.dumps(job, pickle.HIGHEST_PROTOCOL), where, timeout, len(descriptors)
-            )
-            send_request(connection, request, descriptors)
-            # A worker that forks keeps the time itself, and only its own hang is left to catch.
-            seconds = timeout + _GRACE_SECONDS * worker.forks
-            ending = listen(connection, seconds, lambda: True, sort)
-        if ending == "done":
-            return exits[0] if exits else None
-        status = None if ending == "timeout" else 1
-        if ending == "died" and not worker.forks:
-            status = worker.process.wait()
-        return ChildExit.of(status, timeout, read_tail(worker.output))
-    finally:
-        if not worker.forks:
-            shut_down()
+        _warm[os.getpid()] = _start_interpreter("serve_forks", IMPORT_SECONDS)
 
 
 @atexit.register
 def shut_down() -> None:
-    while _running:
-        worker = _running.pop()
-        if worker.owner == getpid():  # a forked process must leave its parent's alone
+    while _warm:
+        owner, worker = _warm.popitem()
+        if owner == os.getpid():  # a forked process must leave its parent's alone
             worker.close()
+
+
+def _take_child(chain: Sequence[Imports], environment: ImportEnvironment, timeout: float) -> Child:
+    connection, far = Channel.pair()
+    with ExitStack() as on_failure:
+        on_failure.callback(connection.close)
+        try:
+            next(iter(_warm.values())).channel.send_descriptors([far.reader])
+        finally:
+            far.close()
+        _answer(connection, IMPORT_SECONDS)
+        for position, imports in enumerate(chain):
+            try:
+                connection.send(Branch(imports, environment))
+                _answer(connection, IMPORT_SECONDS / 4)
+            except (EOFError, OSError):  # these imports fail ahead of a fork, so the job makes them
+                return _take_child(chain[:position], environment, timeout)
+        connection.send(Fork())
+        process = _RemoteProcess(_answer(connection, IMPORT_SECONDS), connection)
+        channel, output = connection.receive_descriptors(2)
+        on_failure.pop_all()
+    return Child(process, Channel(channel), output, timeout)
+
+
+def _answer(connection: Channel, seconds: float) -> Any:
+    if not readable([connection], seconds):
+        raise TimeoutError
+    return connection.receive()
+
+
+class _RemoteProcess:
+    """A child of a warm process, which signals and reaps it on request."""
+
+    def __init__(self, pid: int, connection: Channel) -> None:
+        self.pid, self._connection = pid, connection
+
+    def _ask(self, request: object) -> int | None:
+        try:
+            self._connection.send(request)
+            answer: int | None = _answer(self._connection, _ANSWER_SECONDS)
+        except (EOFError, OSError):  # the warm process is gone, and took the child along
+            return 1
+        return answer
+
+    def status(self) -> int | None:
+        return self._ask(Status())
+
+    def abort(self) -> None:
+        self._ask(Abort())
+
+    def end(self, grace_seconds: float = 0) -> None:
+        try:
+            if grace_seconds:
+                with suppress(OSError):
+                    self._connection.send(End(grace_seconds))
+            else:
+                self._ask(End(0))
+        finally:
+            self._connection.close()

@@ -1,12 +1,13 @@
 """Let the other interpreter import what the test's process can."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from types import ModuleType
 from typing import NamedTuple
+
+from .._system.real import os
 
 # A module's file, and its search path if it is a package.
 Location = tuple[str | None, list[str] | None]
@@ -43,7 +44,7 @@ class ImportEnvironment(NamedTuple):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """This is a finder, for `sys.meta_path`."""
+        """Find a test module, as an entry of `sys.meta_path`."""
         if name not in self.test_modules:
             return None
         file, search = self.test_modules[name]

@@ -1,8 +1,6 @@
 """Which imports can be made ahead of a load without changing what the load sees."""
 
 import io
-import os
-import pickle
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
 from .._snapshot.classes import imported, is_installed, mro, namespace
+from .._system.real import os, pickle
 from .._text import module_of
 from .import_environment import ImportEnvironment
 
@@ -84,7 +83,7 @@ def _runs_code(target: object) -> bool:
 
 
 def of_pickle(data: bytes) -> tuple[list[str], bool]:
-    """The modules that are safe to import ahead, and whether the load runs no code of its own."""
+    """Return the modules that are safe to import ahead, and whether the load is all plain."""
     reader = _Reader(data)
     try:
         reader.load()
@@ -94,15 +93,17 @@ def of_pickle(data: bytes) -> tuple[list[str], bool]:
 
 
 def module_of_function(function: object) -> list[str]:
-    """The module that unpickling it imports. One that goes by value needs none."""
+    """Return the module that unpickling it imports. One that goes by value needs none."""
     if isinstance(function, FunctionType | type):
         is_named = imported(function.__module__, function.__qualname__) is function
         return [function.__module__] if is_named else []
     return []
 
 
-def plan(modules: Iterable[str], packages: set[str], where: ImportEnvironment) -> list[Imports]:
-    """A chain of warm processes, each a fork of the one before. Later checks share its start."""
+def plan(
+    job_module: str, where: ImportEnvironment, modules: Iterable[str], packages: set[str]
+) -> list[Imports]:
+    """Return a chain of warm processes, each a fork of the one before. Checks share its start."""
     names = [
         name
         for name in dict.fromkeys(modules)
@@ -110,7 +111,7 @@ def plan(modules: Iterable[str], packages: set[str], where: ImportEnvironment) -
     ]
     for name in names:
         packages = packages | _packages_used_by(sys.modules[name])
-    chain = [Imports(tuple(library for library in SLOW_IMPORTS if library in packages))]
+    chain = [Imports((*(library for library in SLOW_IMPORTS if library in packages), job_module))]
     first = next((i + 1 for i, name in enumerate(names) if not _is_plain(name)), len(names))
     for group in filter(None, (names[:first], names[first:])):
         is_plain = all(map(_is_plain, group))
@@ -119,7 +120,7 @@ def plan(modules: Iterable[str], packages: set[str], where: ImportEnvironment) -
 
 
 def _packages_used_by(module: ModuleType) -> set[str]:
-    """Those that its globals come from, which importing it would import."""
+    """Return those that its globals come from, which importing it would import."""
     names = [module.__name__]
     for value in () if _is_plain(module.__name__) else list(vars(module).values()):
         if type(value) is ModuleType:

@@ -36,8 +36,9 @@ def here() -> Any:
     return torch.empty(0).device
 
 
-def has_accelerator() -> bool:
-    return bool(torch.cuda.is_available() or torch.backends.mps.is_available())
+def has_cuda_or_xpu() -> bool:
+    """Say whether an optimizer's step looks for a graph capture, which MPS doesn't have."""
+    return bool(torch.cuda.is_available() or (hasattr(torch, "xpu") and torch.xpu.is_available()))
 
 
 def only_with_mkldnn(device: str) -> str | None:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
 from .._report.findings import Kind
-from ._case import has_accelerator
+from ._case import has_cuda_or_xpu
 
 # Where each fault is known to happen. Elsewhere, one that is gone doesn't fail the run.
 REFERENCE_TORCH: Final = "2.13.0"
@@ -26,10 +26,10 @@ class Fault(NamedTuple):
     # It depends on the release of another library too, so it may be gone anywhere.
     uncertain: bool = False
     devices: str = ".*"  # a regular expression
-    needs_accelerator: bool = False  # whichever device the object is on
+    needs_cuda_or_xpu: bool = False  # whichever device the object is on
 
     def affects(self, case: str, device: str) -> bool:
-        if self.needs_accelerator and not has_accelerator():
+        if self.needs_cuda_or_xpu and not has_cuda_or_xpu():
             return False
         named = any(fnmatchcase(case, pattern) for pattern in self.cases.split())
         return named and bool(re.fullmatch(self.devices, device))
@@ -132,11 +132,11 @@ FAULTS: Final = (
         "a meta storage can't be saved", "dump", _SAVERS, "tensor.untyped_storage", devices="meta"
     ),
     Fault(
-        "Adafactor's copy can't step where there is an accelerator",
+        "Adafactor's copy can't step where there is a CUDA or XPU device",
         "use",
         _ALL,
         "optim.Adafactor",
-        needs_accelerator=True,
+        needs_cuda_or_xpu=True,
     ),
     Fault("LBFGS loses _params and can't step", None, _ALL, "optim.LBFGS"),
     Fault(

@@ -90,6 +90,33 @@ def test_an_item_fails_if_its_tensors_are_elsewhere(pytester, run_plain, device)
     result.stdout.fnmatch_lines([f"this item is for device '{device}', but * only on cpu*"])
 
 
+def ask_for_mps():
+    if os.getpid() != FIRST_PID:
+        torch.ones(1, device="mps")
+
+
+def refuse_autograd():
+    if os.getpid() != FIRST_PID:
+        raise RuntimeError(
+            "Unable to handle autograd's threading in combination with fork-based multiprocessing"
+        )
+
+
+FIRST_PID = os.getpid()
+
+
+def test_a_call_to_mps_in_a_child_is_noticed_though_it_has_no_lazy_init(monkeypatch):
+    monkeypatch.setattr(torch.mps, "_is_in_bad_fork", lambda: os.getpid() != FIRST_PID)
+    monkeypatch.setattr(torch_devices, "_names_an_accelerator", lambda _: False)
+    report = check(OnDump(act=ask_for_mps))
+    assert (report.ok, "a hook needs a device" in str(report)) == (True, True)
+
+
+def test_autograd_that_refuses_a_fork_is_no_finding():
+    report = check(OnDump(act=refuse_autograd))
+    assert (report.ok, "a hook needs a device" in str(report)) == (True, True)
+
+
 class Hooked(nn.Linear):
     def __getstate__(self):
         return dict(vars(self))

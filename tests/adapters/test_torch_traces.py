@@ -75,9 +75,11 @@ def test_torchscript_is_compared_by_code_and_state():
     ],
 )
 def test_code_that_a_load_only_spells_otherwise_is_equal(make):
-    report = check(make(), ["torch_jit", "deepcopy"])
+    assert check(module := make(), "torch_jit").ok
     # A deep copy's parameters send their gradients back, which is another matter.
-    assert {(f.serializer, f.kind) for f in report.findings} <= {("deepcopy", "entangled")}
+    assert all("sends its gradient" in f.message for f in check(module, "deepcopy").findings)
+    other = planted(module, lambda _: torch.jit.script(nn.Tanh()), AsIs)
+    assert [f for f in other.findings if "graph" in f.message or "code" in f.message]
 
 
 def test_torchscripts_constants_count():

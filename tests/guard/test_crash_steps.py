@@ -8,7 +8,7 @@ import pytest
 from support import Box, check, only
 from support.hostile import OnDump, segfault, sleep
 
-from pytest_roundtrip._guard.messages import ChildExit
+from pytest_roundtrip._system.exits import ChildExit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
 

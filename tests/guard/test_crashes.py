@@ -11,7 +11,18 @@ import time
 
 import psutil
 import pytest
-from support import EIGHT, Box, Drops, check, kinds, only, own_children, planted, serializer
+from support import (
+    EIGHT,
+    Box,
+    Drops,
+    check,
+    count_forks,
+    kinds,
+    only,
+    own_children,
+    planted,
+    serializer,
+)
 from support.hostile import (
     OnDump,
     OnLoad,
@@ -23,6 +34,8 @@ from support.hostile import (
     spin,
 )
 
+from pytest_roundtrip import WorkerError
+from pytest_roundtrip._system import real
 from pytest_roundtrip._worker import client
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -105,10 +118,7 @@ def test_a_crash_behind_a_functions_globals_or_in_a_users_serializer_is_caught()
 
 def test_native_state_that_crashes_its_reader_is_left_unread():
     assert only(check([ctypes.c_char_p(1)])).kind == "dump"
-    assert (
-        only(planted([ctypes.c_int(1)], lambda _: [ctypes.c_int(2)], crash_guard="auto")).path
-        == "obj[0]"
-    )
+    assert only(planted([ctypes.c_int(1)], lambda _: [ctypes.c_int(2)])).path == "obj[0]"
 
 
 def test_a_native_result_of_use_is_compared():
@@ -133,16 +143,14 @@ def test_a_process_that_a_hook_starts_is_ended_with_the_child(tmp_path):
     pytest.fail("the hook's process is still running")
 
 
-def test_auto_forks_only_for_code_that_nobody_has_vetted(monkeypatch):
-    forks, fork = [], os.fork
-    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+def test_auto_forks_only_for_code_that_nobody_has_vetted():
     for obj, mode, expected in [
         (Box(a=[1]), "auto", 0),
         (Drops(), "never", 0),
         (Drops(), "auto", 1),
         (1, "always", 1),
     ]:
-        forks.clear()
+        forks = count_forks()
         assert check(obj, EIGHT, crash_guard=mode).ok
         assert len(forks) == expected
 
@@ -185,14 +193,17 @@ def test_a_hook_that_waits_for_another_thread_is_no_timeout():
 
 
 def test_a_slow_fork_is_not_the_serializers_time(monkeypatch):
-    fork = os.fork
-    monkeypatch.setattr(os, "fork", lambda: fork() or time.sleep(3) or 0)
+    monkeypatch.setattr(real.os, "fork", lambda: os.fork() or time.sleep(3) or 0)
     assert check(Drops(a=1), timeout=2).ok
 
 
 def test_a_fork_that_fails_falls_back_to_prediction(monkeypatch):
-    monkeypatch.setattr(os, "fork", lambda: os.close(-1))
-    assert "predicted" in only(check(OnDump(act=exit_at_once))).message
+    monkeypatch.setattr(real.os, "fork", lambda: os.close(-1))
+    report = check(OnDump(act=exit_at_once))
+    assert "predicted" in only(report).message
+    assert "without the crash guard, because the system refused" in str(report)
+    with pytest.raises(WorkerError, match="got no process"):
+        check(OnDump(act=exit_at_once), crash_guard="always")
 
 
 @pytest.mark.usefixtures("no_fork")

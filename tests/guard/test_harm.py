@@ -235,11 +235,15 @@ def test_a_standard_stream_stays_open(name):
     assert not stream.closed
 
 
+def close_first(held):
+    os.close(held["fds"][0])
+
+
 def test_a_copys_finalizer_cannot_close_a_descriptor_or_a_pipe():
     near, far = socket.socketpair()
     with near, far:
-        obj = ActsWhenDropped(path=near.fileno(), act=os.close, is_copy=False)
-        assert found(obj, ignore="is_copy") == {("entangled", "obj.path")}
+        obj = ActsWhenDropped(path={"fds": [near.fileno()]}, act=close_first, is_copy=False)
+        assert found(obj, ignore="is_copy") == {("entangled", "obj.path['fds'][0]")}
         near.send(b"a")
     near, far = multiprocessing.Pipe()
     with near, far:

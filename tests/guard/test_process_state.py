@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from support import EIGHT, Box, Drops, check, found, kinds, only, serializer
+from support import EIGHT, Box, Drops, check, count_forks, found, kinds, only, serializer
 from support.hostile import OnDump, segfault
 
 from pytest_roundtrip import assert_roundtrip
+from pytest_roundtrip._system import real
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
 
@@ -144,9 +145,8 @@ def test_checks_from_several_threads_leave_nothing_patched():
 
 def test_a_large_object_gets_the_same_answers_side_by_side(monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    forks, fork = [], os.fork
-    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    monkeypatch.setattr(real.os, "sched_getaffinity", lambda _: {0, 1})
+    forks = count_forks()
     rows = list(range(30_000))
     assert assert_roundtrip(rows, serializers=EIGHT) == rows
     assert len(forks) == 2

@@ -1,8 +1,7 @@
 import re
-from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import EIGHT, Box, Drops, check, where
 from support.properties import seeded
@@ -180,7 +179,19 @@ def test_any_value_parses_or_gives_a_one_line_error(name, value):
 
 @seeded(300)
 @given(_TEXT.map("obj{}".format) | _TEXT)
+@example("obj.x[*].l*")
+@example("obj.x[1]")
 def test_any_ignore_pattern_can_be_matched_or_is_refused(pattern):
-    with suppress(OptionError):
-        found = where(check(Box(x=[Drops(lost=1)]), ignore=pattern, crash_guard="never").findings)
-        assert found == [("mismatch", "obj.x[0].lost")] or "*" in pattern or "x" in pattern
+    try:
+        entries = PARSERS["ignore"](pattern)
+    except OptionError as error:
+        assert "neither an attribute name nor a path" in str(error)  # noqa: PT017
+        return
+    places = ["x", "lost"], ["obj", "obj.x", "obj.x[0]", "obj.x[0].lost"]
+    covers = any(
+        re.fullmatch(re.escape(entry).replace(r"\*", ".*"), place)
+        for entry in entries
+        for place in places[not entry.isidentifier()]
+    )
+    found = where(check(Box(x=[Drops(lost=1)]), ignore=pattern, crash_guard="never").findings)
+    assert found == ([] if covers else [("mismatch", "obj.x[0].lost")])

@@ -14,7 +14,7 @@ def garden(pytester):
 def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "summary.md"))
     result = run(*SCAN, "--roundtrip-report=report.json")
-    result.assert_outcomes(passed=25, skipped=1)
+    result.assert_outcomes(passed=24, skipped=1)
     assert result.ret == 1
     result.stdout.fnmatch_lines(
         [

@@ -7,22 +7,23 @@ from unittest import mock
 import garden
 import pytest
 
-KEPT = []
-
 
 @pytest.fixture
 def rose():
     return garden.Rose()
 
 
-def test_from_a_fixture_and_a_container(rose):
-    beds = {"north": [garden.Bed(garden.Tulip())]}
-    KEPT[:] = weakref.ref(beds["north"][0]), random.getstate()
-
-
-def test_nothing_was_kept_or_drawn():
+@pytest.fixture
+def kept():
+    """Checks, after the scan, that it has kept no object and drawn no random number."""
+    yield (kept := [])
     gc.collect()
-    assert not KEPT or (KEPT[0](), KEPT[1]) == (None, random.getstate())
+    assert (kept[0](), kept[1]) == (None, random.getstate())
+
+
+def test_from_a_fixture_and_a_container(rose, kept):
+    beds = {"north": [garden.Bed(garden.Tulip())]}
+    kept += weakref.ref(beds["north"][0]), random.getstate()
 
 
 @pytest.mark.parametrize("size", range(20))

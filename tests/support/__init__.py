@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 import pickle
 from pathlib import Path
 
@@ -12,6 +13,9 @@ PICKLES = [f"pickle{protocol}" for protocol in range(6)]
 EIGHT = [*PICKLES, "dill", "cloudpickle"]
 _numbers = itertools.count()
 _plant = []
+_forks = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_parent=lambda: _forks.append(1))
 
 
 class Box:
@@ -63,6 +67,12 @@ def own_children():
     ]
 
 
+def count_forks():
+    """Return a list that gets an item for each later fork of this process."""
+    _forks.clear()
+    return _forks
+
+
 def suite(name):
     """The source of a file in tests/suites, for `pytester`."""
     return (Path(__file__).parents[1] / "suites" / f"{name}.py").read_text("utf-8")
@@ -97,7 +107,7 @@ def planted(obj, damage, through=pickle, **options):
     """Check with a serializer that calls `damage(copy)`, which may return a replacement."""
     _plant.append((damage, through.loads, through.dumps))
     try:
-        return check(obj, _PLANTING, **{"crash_guard": "never", **options})
+        return check(obj, _PLANTING, **options)
     finally:
         _plant.pop()
 

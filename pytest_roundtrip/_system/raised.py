@@ -1,13 +1,13 @@
 """Carry an exception or a warning out of another process, without loading the user's pickles."""
 
-import pickle
 import traceback
 import warnings
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from .._snapshot.classes import imported, mro
 from .._text import describe_error, message_of, module_of
+from .real import pickle
 
 # The id, module and name of a class, and of each of its bases.
 Lineage = tuple[tuple[int, str, str], ...]
@@ -30,7 +30,9 @@ class Raised(NamedTuple):
         if module_of(kind) == "builtins" and all(type(arg) in (str, int) for arg in error.args):
             with suppress(Exception):
                 packed = None if vars(error) else pickle.dumps(error)
-        frames = "".join(traceback.format_exception(error))
+        frames = describe_error(error)
+        with suppress(Exception):  # it reads the sources through `os`, which a test may have mocked
+            frames = "".join(traceback.format_exception(error))
         return cls(_lineage(kind), message_of(error), describe_error(error), frames, packed)
 
     def rebuild(self) -> Any:
@@ -46,7 +48,7 @@ class Raised(NamedTuple):
             error.__init__(self.text)
         return error
 
-    def raise_here(self) -> None:
+    def raise_here(self) -> NoReturn:
         raise self.rebuild() from OtherProcessError(f"\n{self.traceback}")
 
 
@@ -55,7 +57,7 @@ def _lineage(cls: type) -> Lineage:
 
 
 def _nearest(lineage: Lineage) -> Any:
-    """The first of these classes that this process has."""
+    """Return the first of these classes that this process has."""
     return next(filter(None, (_find(*entry) for entry in lineage)))
 
 

@@ -1,12 +1,12 @@
 """A forked child shares open files with its parent, until it is given descriptors of its own."""
 
-import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Container
 from contextlib import suppress
 from typing import Final
+
+from . import files
+from .real import fcntl, os
 
 LARGEST_COPIED: Final = 1 << 26
 
@@ -28,8 +28,6 @@ def make_private(writable: Container[int] = ()) -> list[Appender]:
 
     Those in `writable` become private copies. Without `/proc`, this does nothing.
     """
-    import fcntl  # not on Windows
-
     appenders = []
     for name in os.listdir("/proc/self/fd") if os.path.isdir("/proc/self/fd") else ():
         with suppress(OSError):
@@ -41,9 +39,8 @@ def make_private(writable: Container[int] = ()) -> list[Appender]:
             if is_read_only or status.st_size > LARGEST_COPIED:
                 own = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
             else:
-                with open(path, "rb") as real, tempfile.TemporaryFile() as copy:
-                    shutil.copyfileobj(real, copy)
-                    own = os.dup(copy.fileno())
+                contents = files.read(path)
+                files.write_all(own := files.open_scratch(), contents)
                 fcntl.fcntl(own, fcntl.F_SETFL, flags & os.O_APPEND)
                 if flags & os.O_APPEND:
                     appenders.append(Appender(own, descriptor))

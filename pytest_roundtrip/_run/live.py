@@ -1,0 +1,105 @@
+"""What needs live objects in the test's process: copies to use and to return, and an exception."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from .._attempt import without_machinery
+from .._serializers.base import Codec
+from .._snapshot.model import NO_OBJECT
+from .._use import probes
+from . import inline, new_process
+from .original import Original
+from .result import Results, SerializerResult
+from .round import run_round
+
+
+def make_copy(original: Original, codec: Codec) -> tuple[Any, BaseException | None]:
+    """Return a copy, or the error, from a serializer that is known to do no harm."""
+    data, error = original.dump(codec)
+    copy, error = (None, error) if error else original.load(codec, data)
+    return (copy, None) if error is None else (NO_OBJECT, error)
+
+
+def _copy_or_findings(
+    original: Original, codec: Codec, result: SerializerResult
+) -> tuple[Any, SerializerResult]:
+    """Return a copy. If that fails here, as it didn't in the child, the result says how."""
+    copy, error = make_copy(original, codec)
+    if error is None:
+        return copy, result
+    here = original.with_options(new_process=False, use=None)
+    again = inline.run_inline(here, replace(codec, to_worker=False))
+    return NO_OBJECT, replace(result, findings=(*result.findings, *again.findings))
+
+
+def with_use(original: Original, codec: Codec, result: SerializerResult) -> SerializerResult:
+    """Add what `use` does with a copy, unless it has run on one already."""
+    if (
+        not (original.call and result.loaded)
+        or result.used
+        or result.is_harmful
+        or result.entangled
+    ):
+        return result
+    with inline.freeing_the_device(original):
+        copy, result = _copy_or_findings(original, codec, result)
+        if copy is not NO_OBJECT:
+            result = replace(
+                result, used=inline.off_the_device(original, original.call.on_copy(copy))
+            )
+        del copy
+    return result
+
+
+def unused_copy(
+    original: Original, codecs: Mapping[str, Codec], results: Results, cleanup: ExitStack
+) -> tuple[Any, Results]:
+    """Return a copy from the last serializer that passed, or NO_OBJECT, and the results."""
+    options = original.options
+    usable = [result for result in results.values() if result.loaded and not result.is_harmful]
+    # One that is expected to fail may yet do so in use. A baseline may accept any of them.
+    usable.sort(key=lambda each: (not each.findings, each.serializer not in options.xfail))
+    if not usable:
+        return NO_OBJECT, results
+    result, codec = usable[-1], codecs[usable[-1].serializer]
+    if result.findings and not (options.has_baseline or codec.stored):
+        return NO_OBJECT, results
+    local = original.with_options(new_process=False, use=None)
+    if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
+        (tried,) = run_round(local, [replace(codec, to_worker=False)], cleanup)
+        if tried.is_harmful:
+            findings = (*result.findings, *tried.findings)
+            return NO_OBJECT, results | {codec.name: replace(result, findings=findings)}
+    copy, result = _copy_or_findings(original, codec, result)
+    return copy, results | {codec.name: result}
+
+
+def with_cause(original: Original, codecs: Mapping[str, Codec], results: Results) -> Results:
+    """Run one failure again here, to get a real traceback for the report and for `--pdb`."""
+    candidates = [
+        (finding, result)
+        for result in results.values()
+        for finding in result.findings
+        if finding.kind in ("dump", "load", "refusal", "use")
+        and not result.is_harmful
+        and result.serializer not in original.options.xfail
+    ]
+    if not candidates:
+        return results
+    messages = Counter(finding.message for finding, _ in candidates)
+    finding, result = max(candidates, key=lambda pair: messages[pair[0].message])
+    if finding._error is not None or (result.suffix and not result.remote_error):
+        return results
+    if result.remote_error:
+        error = result.remote_error.rebuild()
+    else:
+        copy, error = make_copy(original, codecs[result.serializer])
+        if error is None and finding.kind == "use":
+            probed = probes.run(original.recorder.record(copy))
+            error = next((each.error for each in probed if each.error), None)
+    found = replace(finding, _error=error and without_machinery(error))
+    findings = tuple(found if each is finding else each for each in result.findings)
+    return results | {result.serializer: replace(result, findings=findings)}

@@ -1,0 +1,96 @@
+"""One round: run each serializer on the object as it is now, wherever that is safe."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property, partial
+
+from .._guard.predict import predicting_crashes
+from .._serializers.base import Codec
+from . import printing, side_by_side
+from .forked import ForkedExecutor
+from .guard import Guard
+from .inline import run_inline
+from .original import Original
+from .printing import Printed
+from .result import SerializerResult
+from .sources import Source
+from .unguarded import TimedOut, in_thread, run_unguarded
+
+
+class Round:
+    def __init__(self, original: Original, codecs: list[Codec], cleanup: ExitStack) -> None:
+        self.original, self.cleanup = original, cleanup
+        self.codecs = {codec.name: codec for codec in codecs}
+        self.needs_guard = original.needs_guard(*codecs)
+
+    def results(self) -> Iterator[SerializerResult]:
+        """Yield each serializer's result as soon as it is known, in any order."""
+        left = dict(self.codecs)
+        for result in side_by_side.clean_results(self.original, [*left.values()], self.cleanup):
+            del left[result.serializer]
+            self._trust_natives()
+            yield result
+        yield from map(self._run, left.values())
+
+    def _run(self, codec: Codec) -> SerializerResult:
+        if not self.needs_guard:
+            return run_inline(self._here, codec)
+        tried = self._forked.run(codec)
+        if not (tried.source.is_unguarded or tried.is_harmful):
+            self._trust_natives()
+        if tried.source is Source.CHILD or self.original.options.hooks_run_only_in_children:
+            return tried
+        if tried.source.is_unguarded:
+            return replace(run_unguarded(self._here, codec), source=tried.source)
+        with predicting_crashes():
+            return replace(run_inline(self._here, codec), source=tried.source)
+
+    def print_original(self, results: Collection[SerializerResult]) -> Printed:
+        """Print the original where its copies were printed, once a child has survived that."""
+        options = self.original.options
+        if (task := printing.task_for(self.original, results, self.codecs)) is None:
+            return Printed([])
+        printed = self._forked.print_original(task) if self.needs_guard else Printed()
+        sources = {printed.source, *(result.source for result in results)}
+        if printed.ended or options.hooks_run_only_in_children or sources == {Source.CHILD}:
+            return printed
+        print_here = partial(task.run, self._here, self.codecs)
+        if not printed.source.is_unguarded:
+            return print_here(Guard())
+        try:
+            return in_thread(print_here, options.timeout)._replace(source=printed.source)
+        except TimedOut as error:
+            return printed._replace(ended=("timeout", str(error)))
+
+    def finish(self) -> None:
+        """Let the child exit while the check goes on."""
+        if self.needs_guard:
+            self._forked.dismiss()
+
+    @cached_property
+    def _forked(self) -> ForkedExecutor:
+        return ForkedExecutor(self.original, [*self.codecs.values()], self.cleanup)
+
+    @cached_property
+    def _here(self) -> Original:
+        """The original as the test's process needs it, once it may run the hooks."""
+        original = self.original
+        if original.is_inert_under(*self.codecs.values()):
+            return original
+        whole = original.recorded_again() if original.record.unread_natives else original
+        return whole.knowing_common_parts()
+
+    def _trust_natives(self) -> None:
+        """Let the test's process read the native types that a child has survived reading."""
+        for name in self.original.record.unread_natives:
+            self.original.recorder.is_readable.setdefault(name, True)
+
+
+def run_round(
+    original: Original, codecs: list[Codec], cleanup: ExitStack
+) -> list[SerializerResult]:
+    """Return the results of a round in which the original isn't printed."""
+    results = list((current := Round(original, codecs, cleanup)).results())
+    current.finish()
+    return results

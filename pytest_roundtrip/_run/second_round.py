@@ -1,0 +1,98 @@
+"""Check the object again, after printing or `use` has changed it."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from .._report.findings import Finding
+from .._serializers.base import Codec
+from .._snapshot.model import NO_OBJECT, Recording
+from . import live, printing, usage
+from .original import Original
+from .result import Results, SerializerResult
+from .round import run_round
+
+Steps = tuple[str, ...]
+
+
+def as_it_is_now(first: Original) -> Original:
+    record = first.recorder.record(first.obj, cautious=first.options.crash_guard != "never")
+    return replace(first, record=record, before_use=first.record)
+
+
+def as_children_print_it(first: Original) -> Original:
+    return replace(first, before_use=first.record, is_printed_only_in_children=True)
+
+
+def run(
+    later: Original, codecs: Mapping[str, Codec], first: Results, cleanup: ExitStack
+) -> Results:
+    """Run the serializers again. One that could not dump or load has nothing new to show."""
+    again = [r for r in first.values() if not r.is_harmful and (r.loaded or not r.findings)]
+    results = (
+        run_round(later, [codecs[each.serializer] for each in again], cleanup) if again else []
+    )
+    return {result.serializer: result for result in results}
+
+
+def merged_after_printing(first: Results, second: Results) -> tuple[Results, set[Steps]]:
+    """Add the new findings. Also returns the paths of the caches that printing has filled."""
+    merged, filled = dict(first), set[Steps]()
+    for name, result in second.items():
+        caches = [f for f in result.findings if f.kind == "mismatch" and not f._detail.stale]
+        filled.update(each._detail.steps for each in (*caches, *result.notes))
+        merged[name] = first[name].with_later(
+            result, [f for f in result.findings if f not in caches]
+        )
+    return merged, filled
+
+
+def is_changed(
+    before: Recording,
+    later: Original,
+    codecs: Mapping[str, Codec],
+    first: Results,
+    cleanup: ExitStack,
+) -> bool:
+    """Say whether `use` may have changed what a serializer sees."""
+    if not before.is_identical(later.record) or later.record.unread_natives:
+        return True
+    if not later.record.has_hidden_state:
+        return False
+    if (reference := printing.reference_dump(first.values(), codecs)) is None:
+        return True
+    (again,) = run_round(later, [codecs[reference.serializer]], cleanup)
+    return again.dump_digest != reference.dump_digest
+
+
+def merged_after_use(
+    later: Original,
+    codecs: Mapping[str, Codec],
+    first: Results,
+    second: Results,
+    filled_by_printing: set[Steps],
+) -> Results:
+    """Add the new findings and notes, except those on caches that printing has filled."""
+
+    def counts(finding: Finding) -> bool:
+        return finding.kind != "mismatch" or finding._detail.steps not in filled_by_printing
+
+    merged = dict(first)
+    for name, result in second.items():
+        result = _with_use_if_dropped(later, codecs[name], first[name], result)
+        findings, notes = filter(counts, result.findings), filter(counts, result.notes)
+        merged[name] = first[name].with_later(result, findings, notes)
+    return merged
+
+
+def _with_use_if_dropped(
+    later: Original, codec: Codec, first: SerializerResult, result: SerializerResult
+) -> SerializerResult:
+    """Use a copy that has dropped something. The first round's copies had nothing to drop."""
+    known = {note._detail.steps for note in first.notes}
+    is_new = any(n.topic == "dropped" and n._detail.steps not in known for n in result.notes)
+    if not (is_new and later.call) or result.is_harmful or result.entangled or result.suffix:
+        return result
+    copy, _ = live.make_copy(later, codec)
+    used = None if copy is NO_OBJECT else later.call.on_copy(copy)
+    return usage.raised(later, result, used) if used and used.result is None else result

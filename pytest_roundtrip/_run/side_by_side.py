@@ -1,0 +1,82 @@
+"""Run a large object's serializers in children that work at the same time."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Final
+
+from .._serializers.base import Codec
+from .._system.child import Child, Step, receive
+from .._system.processes import ForkError, Wait, can_fork
+from .._system.real import os
+from .forked_work import ChildSetup
+from .original import Original
+from .result import SerializerResult
+from .sources import Source
+
+# Each takes about as long to check as this many bytes of values.
+_BYTES_PER_CELL: Final = 200
+_BYTES_PER_ARRAY: Final = 16_000
+_BYTES_PER_NATIVE: Final = 32_000  # a guess, for one that only a child may read
+_WORTH_A_SECOND_CHILD: Final = 1 << 19
+_WORTH_A_FORK: Final = 1 << 22
+_PEAK_FACTOR: Final = 16  # at protocol 0, of one child's memory over the object's
+_MOST_AT_ONCE: Final = 4
+
+
+def clean_results(
+    original: Original, codecs: list[Codec], cleanup: ExitStack
+) -> Iterator[SerializerResult]:
+    """Yield each result as it comes, until something goes wrong.
+
+    Two hooks may have got in each other's way, so what fails must be run again alone.
+    """
+    waiting = deque(sorted(codecs, key=lambda codec: not codec.is_slow))
+    busy: list[Child] = []
+    with suppress(ForkError):
+        for _ in range(_number_of_children(original, codecs)):
+            busy.append(cleanup.enter_context(ChildSetup(original, codecs).start()))
+            busy[-1].send(waiting.popleft().name)
+    while busy:
+        child, message = receive(busy)
+        if type(message) is Step or message is Wait.LIMITED:
+            continue
+        is_clean = _is_clean(message, original)
+        if is_clean and waiting:
+            child.send(waiting.popleft().name)
+        else:
+            waiting.clear()
+            busy.remove(child)
+            (child.dismiss if isinstance(message, SerializerResult) else child.close)()
+        if is_clean:
+            yield message
+
+
+def _is_clean(message: object, original: Original) -> bool:
+    if not isinstance(message, SerializerResult) or message.source is not Source.CHILD:
+        return False
+    return not (message.entangled or message.is_harmful) and (
+        original.record.inert or not message.findings
+    )
+
+
+def _number_of_children(original: Original, codecs: list[Codec]) -> int:
+    """Return how many the object is large enough to pay for, within the cores and the memory."""
+    record, options = original.record, original.options
+    size = _BYTES_PER_CELL * len(record.cells) + _BYTES_PER_NATIVE * len(record.opaque)
+    size += sum(values.size + _BYTES_PER_ARRAY for values in record.elements.values())
+    if size < (_WORTH_A_SECOND_CHILD if original.needs_guard(*codecs) else _WORTH_A_FORK):
+        return 0
+    # Without a guard to wait for, the copies that are used are checked where they are made.
+    is_repeated = (options.use and record.inert) or record.is_on_a_device
+    is_plain = all(codec.runs_only_object_hooks for codec in codecs)
+    if is_repeated or options.new_process or options.crash_guard == "never" or not is_plain:
+        return 0
+    if sys.platform != "linux" or not can_fork() or "PYTEST_XDIST_WORKER" in os.environ:
+        return 0
+    free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    cores = len(os.sched_getaffinity(0))
+    count = min(cores, free // (_PEAK_FACTOR * size), len(codecs), _MOST_AT_ONCE)
+    # With `use`, the test's process takes a core, to use a copy from each cleared serializer.
+    return count - bool(options.use) if count > 1 else 0

@@ -1,0 +1,1 @@
+"""The operating system: processes, pipes and files. Nothing else forks or signals."""

@@ -1,0 +1,82 @@
+"""Read and write files with the real calls."""
+
+import errno
+from _io import FileIO
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Final
+
+from .real import os, tempfile
+
+_TAIL_BYTES: Final = 1 << 16
+
+
+def read(path: str) -> bytes:
+    with FileIO(path) as file:
+        return file.readall()
+
+
+def write(path: str, contents: bytes) -> None:
+    """Write the file, and return once it is on the disk."""
+    with FileIO(path, "w") as file:
+        write_all(file.fileno(), contents)
+        os.fsync(file.fileno())
+
+
+def write_all(descriptor: int, contents: bytes) -> None:
+    left = memoryview(contents)
+    while left:
+        left = left[os.write(descriptor, left) :]
+
+
+def open_scratch() -> int:
+    """Return the descriptor of a new file that is gone once it is closed."""
+    descriptor, path = tempfile.mkstemp()
+    if temporary := getattr(os, "O_TEMPORARY", 0):  # Windows can't remove an open file
+        os.close(descriptor)
+        return os.open(path, os.O_RDWR | temporary)
+    os.unlink(path)
+    return descriptor
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="roundtrip-", ignore_cleanup_errors=True) as folder:
+        yield folder
+
+
+def read_tail(descriptor: int) -> str:
+    """Return the end of what a process wrote to this file."""
+    os.lseek(descriptor, max(os.fstat(descriptor).st_size - _TAIL_BYTES, 0), os.SEEK_SET)
+    return os.read(descriptor, _TAIL_BYTES).decode(errors="replace")
+
+
+def _temporary(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name[:100]}.{os.getpid()}.tmp")
+
+
+def writable_path(given: str, directory: str) -> str:
+    """Resolve the path, and raise OSError now if `write_atomically` would later.
+
+    An earlier file is left as it is.
+    """
+    path = os.path.realpath(os.path.join(directory, os.path.expanduser(given)))
+    if given.endswith(("/", os.sep)) or (os.path.exists(path) and not os.path.isfile(path)):
+        raise OSError(errno.EISDIR, "it is not a regular file")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, "it is read-only")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write(_temporary(path), b"")
+    os.unlink(_temporary(path))
+    return path
+
+
+def write_atomically(path: str, text: str) -> None:
+    """Write the file whole, or not at all."""
+    try:
+        write(_temporary(path), text.encode("ascii"))
+        os.replace(_temporary(path), path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(_temporary(path))

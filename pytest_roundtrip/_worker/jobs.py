@@ -1,0 +1,71 @@
+"""What the test's process and the other interpreter say to each other."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._attempt import attempt
+from .._errors import WorkerError
+from .._serializers import registry
+from .._system.channel import Channel, Send
+from .._system.child import sender
+from .._system.real import pickle
+from .._text import describe_error
+from .import_environment import ImportEnvironment
+from .warm_imports import Imports
+
+Work = Callable[[list[int], Send], None]  # takes the descriptors that came with it
+
+
+class Job(NamedTuple):
+    """Work for a process of its own. Its descriptors follow it on the channel."""
+
+    work: bytes  # pickled, since loading it needs the environment
+    environment: ImportEnvironment
+    descriptors: int
+
+
+def do_job(channel: Channel) -> None:
+    job: Job = channel.receive()
+    descriptors = channel.receive_descriptors(job.descriptors)
+    job.environment.enter()
+    pickle.loads(job.work)(descriptors, sender(channel))
+
+
+def pack(value: object, what: str) -> bytes:
+    """Pickle a function of the user's, or data that may hold one. `what` names it in an error."""
+    packed, error = attempt(registry.builtin("cloudpickle").dumps, value)
+    if error is not None:
+        raise WorkerError(f"{what} can't be sent to the new interpreter: {describe_error(error)}")
+    return packed  # type: ignore[no-any-return]
+
+
+def unpack(packed: bytes, what: str) -> Any:
+    value, error = attempt(pickle.loads, packed)
+    if error is not None:
+        raise WorkerError(f"{what} can't be loaded in the new interpreter: {describe_error(error)}")
+    return value
+
+
+class Branch(NamedTuple):
+    """Asks a warm process to pass the connection to a fork of itself with these imports."""
+
+    imports: Imports
+    environment: ImportEnvironment
+
+
+class Fork(NamedTuple):
+    """Asks for a child that waits for a job. The answer is its pid, channel and output."""
+
+
+class Status(NamedTuple):
+    """Asks for the child's exit status."""
+
+
+class Abort(NamedTuple):
+    """Asks to make the child print its stack and end."""
+
+
+class End(NamedTuple):
+    """Asks to end the child. Only without a grace is there an answer, once it is gone."""
+
+    grace_seconds: float
