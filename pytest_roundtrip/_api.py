@@ -138,7 +138,7 @@ def assert_stored(
         options: As for `assert_roundtrip`.
     """
     __tracebackhide__ = True
-    from ._store.stored import StoredCheck
+    from ._store.named import StoredCheck
 
     caller = sys._getframe(1).f_globals.get("__file__")
     _assert(obj, options, StoredCheck(name, file, caller).check)
@@ -169,6 +169,8 @@ def _assert(
     report, checked = _run(obj, given, how, wanted=Wanted.COPY, default_raises=default_raises)
     if not report.ok:
         raise RoundtripError(report) from report._cause()
+    if checked.error:
+        raise checked.error
     reasons = dict.fromkeys(reason for _, reason in report._expected)
     is_accepted = reasons.keys() == {IN_BASELINE} and checked.copy is not NO_OBJECT
     none_passed = {finding.serializer for finding, _ in report._expected} == set(
@@ -200,7 +202,11 @@ def _run(
         if is_out_of_device_memory(error):
             error.args = (f"{error}\n{_OUT_OF_MEMORY}",)
         raise
-    report, met = build_report(subject, checked.results, options, context.is_accepted)
+    report, met = build_report(
+        subject,
+        checked.results,
+        options,
+    )
     # Those from a marker or the ini file are meant for other checks too.
     unused = sorted(checked.unused_ignores.intersection(patterns(given.get("ignore") or ())))
     report = replace(
@@ -237,4 +243,4 @@ def _options(
         )
     markers, flags, ini = context.layers()
     options = Layers((call, *markers), flags, ini).options(context.serializer, default_raises)
-    return replace(options, has_baseline=context.has_baseline(), test_modules=context.test_modules)
+    return replace(options, is_in_baseline=context.baseline(), test_modules=context.test_modules)

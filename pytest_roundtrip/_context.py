@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from pathlib import Path
 
     from ._options.known import Expectation
     from ._options.table import Layer
-    from ._report.findings import Finding
+    from ._report.baseline import BaselineKey
     from ._report.report import Report
     from ._run.check import Checked
 
@@ -36,30 +35,31 @@ class Context:
     def record(self, report: Report, checked: Checked) -> None:
         pass
 
-    def has_baseline(self) -> bool:
-        return False
+    def baseline(self) -> Callable[[BaselineKey], bool] | None:
+        """Return the function that says whether the baseline accepts a finding, if there is one."""
+        return None
 
-    def is_accepted(self, finding: Finding) -> bool:
-        """Whether the baseline has it."""
-        return False
-
-    def test_file(self) -> Path | None:
+    def test_file(self) -> str | None:
         return None
 
     def test_name(self) -> str:
         """Without its file, and without the serializer and device of its item."""
         return ""
 
-    def store_folder(self) -> Path | None:
+    def store_folder(self) -> str | None:
         return None
 
     def store_label(self) -> str | None:
         """What to record stored pickles under, if this run records."""
         return None
 
-    def claim(self, home: Path, structure: str) -> str | None:
+    def claim(self, home: str, structure: str) -> str | None:
         """Note that the test uses this stored name. Returns one that has another object there."""
         return None
+
+    def defer_empty_label(self, folder: str) -> bool:
+        """Take over a label that is still empty, if another item of the test may record there."""
+        return False
 
     def skip(self, reason: Exception) -> NoReturn:
         raise reason

@@ -29,8 +29,8 @@ _ADAPTERS: Final = {
     ),
 }
 
-# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()`, `prepare_child()` and
-# `audit_saves()`.
+# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()`, `prepare_child()`,
+# `audit_saves()` and `only_random(state)`.
 RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
 # Their classes are the material that other libraries' objects are made of.
@@ -41,6 +41,14 @@ INERT: Final = (
     *("numpy.ndarray", "numpy.dtype", "numpy.generic", "numpy.ufunc"),
     *("torch.Tensor", "torch._C.TensorBase", "torch.nn.parameter.Parameter", "torch.nn.modules."),
     *("torch.dtype", "torch.device", "torch.layout", "torch.Size"),
+)
+
+# The last step to a list of dicts whose keys are only ever looked up, so their order is layout.
+LISTS_OF_SETTINGS: Final = ((".param_groups",), ("['param_groups']",))
+
+GENERATORS: Final = frozenset(
+    {"random.Random", "torch._C.Generator"}
+    | {"numpy.random.mtrand.RandomState", "numpy.random._generator.Generator"}
 )
 
 # Slow to import and needed by many loads, so the other interpreter imports these first.

@@ -72,7 +72,7 @@ def test_one_module_starts_and_signals_processes():
 def test_a_check_reaches_the_system_only_through_the_real_modules():
     system = {"os", "pickle", "select", "shutil", "signal", "subprocess", "tempfile", "time"}
     users = {layer(module) for module in FILES if system.intersection(imports(module))}
-    assert users == {"_plugin", "_api", "_store"}
+    assert users == {"_plugin", "_api"}  # before and after the tests, and for the name of a type
 
 
 def test_the_steering_of_a_check_names_no_library():

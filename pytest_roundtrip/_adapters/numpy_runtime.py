@@ -27,3 +27,7 @@ def prepare_child() -> None:
 
 def audit_saves() -> None:
     """numpy opens its files through Python, which raises the audit event."""
+
+
+def only_random(state: Any) -> Any:
+    return state

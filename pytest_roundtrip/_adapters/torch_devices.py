@@ -37,8 +37,9 @@ def _is_in_use(module: Any) -> bool:
 
 
 def _pending_seed(module: Any) -> int:
-    """A seed that is set before the device's first use waits in a closure."""
-    calls = [call[0] for call in module._lazy_seed_tracker.get_calls() if call]
+    """Return the seed of a device that is not yet in use, which waits in a closure."""
+    tracker = getattr(module, "_lazy_seed_tracker", None)
+    calls = [call[0] for call in tracker.get_calls() if call] if tracker else []
     seeds = [inspect.getclosurevars(call).nonlocals.get("seed") for call in calls]
     return int(next((seed for seed in reversed(seeds) if seed is not None), torch.initial_seed()))
 

@@ -61,6 +61,11 @@ def set_state(state: dict[str, Any]) -> None:
             _MODES[name][1](wanted)
 
 
+def only_random(state: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the modes, which a real worker doesn't get. The threads only steady its sums."""
+    return state | {"modes": {"threads": state["modes"]["threads"]}}
+
+
 def sample() -> object:
     """Run the code that most loads need, and leave no state behind."""
     return pickle.loads(pickle.dumps(torch.nn.Parameter(torch.zeros(1, device="cpu"))))

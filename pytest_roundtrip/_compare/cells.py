@@ -1,11 +1,10 @@
 """Say how two cells differ."""
 
 import math
-import sys
 from typing import Final
 
 from .._snapshot import values
-from .._snapshot.elements import Elements, Tolerance, power_of_ten_above
+from .._snapshot.elements import Elements, Tolerance, rounding_of_number
 from .._snapshot.model import NEGATIVE_ZERO, Cell, Snapshot, is_node
 from .._snapshot.module_globals import GlobalName
 from .._snapshot.parts import Text
@@ -16,7 +15,7 @@ from .differences import Change, Difference
 ABSENT: Final = Text("<absent>")
 _LONG_TEXT: Final = 60
 # A Python float is often the `.item()` of a single-precision tensor.
-_ROUNDING: Final = math.sqrt(2**-23)
+_EPSILON: Final = 2**-23
 
 Side = tuple[Snapshot, Cell]
 
@@ -26,7 +25,7 @@ def same_atom(before: Cell, after: Cell) -> bool:
 
 
 def describe(left: Side, right: Side, place: Place, tolerance: Tolerance) -> Difference | None:
-    """None if the difference is within the tolerance, or is reported elsewhere."""
+    """Describe it, or return None if it is within the tolerance, or is reported elsewhere."""
     before, after = left[1], right[1]
     if isinstance(before, Elements) and isinstance(after, Elements):
         found = before.difference(after, tolerance)
@@ -37,12 +36,14 @@ def describe(left: Side, right: Side, place: Place, tolerance: Tolerance) -> Dif
         allowed = tolerance.atol + tolerance.rtol * abs(a)
         if any(tolerance) and abs(a - b) <= allowed < math.inf:
             return None
-        if 0 < abs(a - b) <= abs(a) * _ROUNDING < sys.float_info.max:
-            rounding = Tolerance(power_of_ten_above(abs(a - b) / abs(a)))
+        rounding = rounding_of_number(abs(a), abs(a - b), _EPSILON)
     message, change = _message(left, right)
     is_set = bool(place.name and not place.what) and after is not None and after is not ABSENT
     change = change if place.name else _of_item(change)
-    return Difference(place, message, change, rounding=rounding, is_set=is_set)
+    types = {values.type_of(*left), values.type_of(*right)} - {"Text", "NoneType"}
+    return Difference(
+        place, message, change, rounding=rounding, is_set=is_set, is_other_class=len(types) > 1
+    )
 
 
 def _of_item(change: Change) -> Change:

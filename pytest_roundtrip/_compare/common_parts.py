@@ -1,5 +1,6 @@
 """What classes, modules and memoizing functions hold is nobody's own part, and may be shared."""
 
+import contextvars
 import functools
 import gc
 import sys
@@ -21,7 +22,7 @@ _MOST_ITEMS: Final = 10_000
 
 
 def held_by_classes(classes: Iterable[type]) -> set[int]:
-    """Class attributes, and the tables in which the classes' modules memoize by hand.
+    """Return the ids of class attributes, context variables, and modules' hand-made caches.
 
     It is asked before the first dump, since what a dump itself puts there doesn't count.
     """
@@ -30,7 +31,7 @@ def held_by_classes(classes: Iterable[type]) -> set[int]:
     for name in set(map(module_of, bases.values())):
         values = getattr(sys.modules.get(name), "__dict__", {}).values()
         level += (value for value in values if issubclass(type(value), _TABLES))
-    return _held(level)
+    return _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
 
 
 def memoized_by_methods(classes: Iterable[type]) -> set[int]:

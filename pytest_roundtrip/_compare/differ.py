@@ -4,6 +4,7 @@ from collections import deque
 from functools import cache
 from typing import Any, Final, NamedTuple
 
+from .. import _libraries
 from .._snapshot.classes import find
 from .._snapshot.definitions import NAME, is_generated
 from .._snapshot.model import NO_OBJECT, Cell, Form, NodeKind, Recording, Snapshot, is_node
@@ -43,7 +44,7 @@ class _Route(NamedTuple):
 
 
 def compare(left: Recording, right: Snapshot, rules: Rules) -> Differences:
-    found = Differences()
+    found = Differences(rules.acceptance)
     if not left.is_identical(right):
         route = _Route(rules.start or Place(progress=rules.ignore.start))
         differ = _Differ(left, right, rules, found)
@@ -89,9 +90,15 @@ class _Differ:
         self._add(route, Difference(route.place, message, change))
 
     def _add(self, route: _Route, difference: Difference) -> None:
-        if route.iterators and not self.rules.same_object and self.same_items(*route.iterators):
+        are_read = route.iterators and not self.rules.same_object
+        same_items = self.same_items(*route.iterators) if route.iterators and are_read else False
+        may_be_cache = not (difference.topic or difference.is_other_class)
+        if same_items:
             difference = difference.as_equal()
-        elif not difference.topic and any(self.equal_by_own_eq(*pair) for pair in route.owners):
+        elif same_items is None:
+            message = f"{difference.message}; its items are the same as far as they were read"
+            difference = difference._replace(message=message).as_note("opaque")
+        elif may_be_cache and any(self.equal_by_own_eq(*pair) for pair in route.owners):
             difference = difference.as_note("cache")
         self.found.add(self.rules.judge(difference._replace(private=route.private)))
 
@@ -314,6 +321,8 @@ class _Differ:
         for (a, _), (first, _) in zip(order, sorted(order, key=lambda pair: pair[1]), strict=True):
             if a != first and place.style is not Style.ASPECTS:
                 was, now = (show(self.left, before[at]) for at in (a, first))
+                if place.steps()[-2:-1] in _libraries.LISTS_OF_SETTINGS:
+                    route = route.as_note("layout")
                 self._report(route, f"order: key {now} now comes before {was}", Change.ORDER)
                 break
 

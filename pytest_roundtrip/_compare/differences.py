@@ -1,12 +1,13 @@
 """The result of a comparison, and the rules that one follows."""
 
-from collections.abc import Callable, Container
+from collections import Counter
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Final, NamedTuple
 
 from .._ignore import Ignore
-from .._snapshot.elements import EXACT, Elements, Tolerance
+from .._snapshot.elements import EXACT, Elements, Rounding, Tolerance
 from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import Place
 
@@ -32,10 +33,11 @@ class Difference(NamedTuple):
     message: str
     change: Change = Change.VALUE
     private: bool = False  # a private attribute leads to it
-    rounding: Tolerance | None = None
+    rounding: Rounding | None = None
     values: Elements | None = None  # the copy's, where they differ
     of_tensor: bool = False  # the original has a tensor there
     is_set: bool = False  # an attribute now has another value, which isn't None
+    is_other_class: bool = False  # and neither side is None
     holder: Any = NO_OBJECT  # the part of the copy that lacks an attribute
 
     @property
@@ -53,20 +55,32 @@ class Difference(NamedTuple):
         return self._replace(place=self.place._replace(topic=EQUAL))
 
 
+# Gives the entry of `xfail` or of the baseline that accepts a difference, or None.
+Acceptance = Callable[[Difference], Hashable]
+
+
 @dataclass
 class Differences:
+    """Keeps the first few on each topic. What an entry accepts takes no room from the rest."""
+
+    acceptance: Acceptance | None = None
     kept: list[Difference] = field(default_factory=list)
-    counts: dict[str | None, int] = field(default_factory=dict)  # by topic
+    counts: Counter[str | None] = field(default_factory=Counter)  # by topic
     # Each mutable node's partner in the copy, or None if the two snapshots are identical.
     partners: dict[int, int] | None = None
+    _by_entry: Counter[tuple[str | None, Hashable]] = field(default_factory=Counter)
 
     def add(self, difference: Difference) -> None:
-        self.counts[difference.topic] = count = self.counts.get(difference.topic, 0) + 1
-        if count <= _MOST_KEPT:
+        topic = difference.topic
+        group = topic, self.acceptance(difference) if self.acceptance and topic != EQUAL else None
+        self.counts[topic] += 1
+        self._by_entry[group] += 1
+        if self._by_entry[group] <= _MOST_KEPT:
             self.kept.append(difference)
 
     def left_out(self, topic: str | None) -> int:
-        return max(self.counts.get(topic, 0) - _MOST_KEPT, 0)
+        """Return how many that no entry accepts were only counted."""
+        return max(self._by_entry.get((topic, None), 0) - _MOST_KEPT, 0)
 
 
 @dataclass(frozen=True)
@@ -74,8 +88,8 @@ class Rules:
     ignore: Ignore
     # Records a class or function by its definition.
     define: Callable[[Any], Recording]
-    # Whether two live iterators have the same items left.
-    same_items: Callable[[Any, Any], bool]
+    # Whether two live iterators have the same items left; None if they do as far as was read.
+    same_items: Callable[[Any, Any], bool | None]
     start: Place | None = None  # where the two roots are, if not at `obj`
     tolerance: Tolerance = EXACT
     # Both sides are one object, before and after a dump.
@@ -88,5 +102,6 @@ class Rules:
     before_use: Recording | None = None
     # Nodes of the original that are equal, and are not entered.
     skipped: Container[int] = ()
+    acceptance: Acceptance | None = None
     # A format's own say: it may give a difference a topic.
     judge: Callable[[Difference], Difference] = lambda difference: difference

@@ -1,13 +1,14 @@
 """Find mutable state that a copy shares with the original's own parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Final
 
 from .._ignore import Ignore
 from .._snapshot.model import NodeKind, Recording
 from .._snapshot.places import place_of, places
 from .._text import short_name
-from .differences import Difference, Differences
+from .differences import Difference
 
 _MOST_NAMED: Final = 50
 
@@ -19,12 +20,12 @@ def shared_state(
     ignore: Ignore,
     is_common: Callable[[int], bool],
     is_memoized: Callable[[object], bool],
-) -> Differences:
-    """Which of `shared_nodes` matter. `is_common` says whether a node is nobody's own part."""
-    found = Differences()
+) -> Iterator[Difference]:
+    """Yield those of `shared_nodes` that matter. `is_common` says if a node is nobody's own."""
+    named = count()
     own = reachable(original, 0, lambda node: original.forms[node].owned and not is_common(node))
     if not any(mine in own for mine, _ in shared.values()):
-        return found
+        return
     # What the copy holds only through a memoized object isn't its own either.
     reached = reachable(
         copy, 0, lambda n: not (n and copy.forms[n].owned and is_memoized(copy.objects[n]))
@@ -34,11 +35,10 @@ def shared_state(
         if node in shared and shared[node][0] in own and node not in covered:
             mine, what = shared[node]
             name = short_name(original.forms[mine].type_name)
-            whose = place_of(original, mine).path if len(found.kept) < _MOST_NAMED else "part"
+            whose = place_of(original, mine).path if next(named) < _MOST_NAMED else "part"
             message = f"the copy's {name} {what} the original's {whose}"
-            found.add(Difference(place._replace(topic=None), message))
+            yield Difference(place._replace(topic=None), message)
             covered.update(reachable(copy, node, lambda below: below not in covered))
-    return found
 
 
 def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:

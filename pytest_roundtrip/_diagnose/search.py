@@ -18,7 +18,7 @@ from .._snapshot.classes import attribute_reader
 from .._snapshot.layouts import Layouts
 from .._snapshot.model import NO_OBJECT, NodeKind, Recording
 from .._snapshot.parts import CLASS, Label
-from .._snapshot.places import Place, place_of
+from .._snapshot.places import Place, place_of, places
 from .._system.channel import Send
 from .._system.child import run_in_child
 from .._system.processes import ForkError, can_fork
@@ -31,7 +31,6 @@ Watch = Callable[[Callable[[T], None]], None]
 
 _MOST_SEARCHED: Final = 5000
 _MOST_DUMPED_ALONE: Final = 500
-_MOST_CULPRITS: Final = 10
 _MOST_ALIKE: Final = 3
 # A part's own number follows closely on those of the things that it is made from.
 _NUMBERS_AHEAD: Final = 12
@@ -87,7 +86,7 @@ class Search:
     ) -> Iterator[tuple[Culprit, BaseException]]:
         """Yield the parts that would fail next, were the earlier ones put right."""
         found, skipped = [first], []
-        while codec.builtin and len(found) < _MOST_CULPRITS:
+        while codec.builtin:
             last = found[-1]
             if last.part is NO_OBJECT or last.part is self.record.objects[0]:
                 return
@@ -98,7 +97,7 @@ class Search:
                 if (c.type_name, c.place.owner) == (last.type_name, last.place.owner)
             ]
             if len(alike) >= _MOST_ALIKE and last.place.owner:  # or they would crowd out the rest
-                skipped += (obj for obj in self.record.objects[1:] if type(obj) is type(last.part))
+                skipped += self._parts_like(last)
             position, error = _last_step(self.watching_dump(codec, skipped))
             if error is None or isinstance(error, PredictedCrash) or _is_too_deep(error):
                 return
@@ -106,6 +105,13 @@ class Search:
                 return
             found.append(culprit)
             yield culprit, error
+
+    def _parts_like(self, culprit: Culprit) -> Iterator[object]:
+        """Yield the parts of its class that the same attribute of the same class holds."""
+        for node, place in places(self.record):
+            part = self.record.objects[node]
+            if type(part) is type(culprit.part) and place.inside(part).owner == culprit.place.owner:
+                yield part
 
     def load_error(self, codec: Codec, data: Any, error: BaseException) -> Rebuilding | None:
         if codec.replayable or not codec.pickler or not self.record.objects:
@@ -172,7 +178,8 @@ class Search:
             return Culprit(start.part(CLASS), position.type_name, False, owner)
         place, part = _hidden_place(owner, start, position) or (start, owner)
         adapter = self.layouts.of(type(owner)).adapter
-        if adapter and place.path.removeprefix(f"{start.path}.") in adapter.wraps:
+        below = "".join(place.steps()[len(start.steps()) :])
+        if adapter and below.removeprefix(".") in adapter.wraps:
             return self._known(position.node)
         return Culprit(place, position.type_name, False, part)
 

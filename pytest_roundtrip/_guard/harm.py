@@ -58,6 +58,7 @@ class HarmWatch:
         self.older: set[str] = set()  # there before the check, though a hook has touched them
         self.started = time.time_ns()
         self.backups: dict[str, tuple[bytes, int, bool]] = {}
+        self.too_large: dict[str, int] = {}  # to back up, so that harm to them is only reported
         self.descriptors = {}
         for descriptor, position in descriptors.items():
             with suppress(OSError):
@@ -113,6 +114,10 @@ class HarmWatch:
                     self._note(position, f"{verb} {os.path.basename(path)!r}")
                 if path not in self.older:  # a save may have put a new file in its place
                     self.resources.named[inode(os.stat(path))] = position
+        while self.too_large:
+            path, position = self.too_large.popitem()
+            if not (os.path.exists(path) and os.path.getsize(path)):
+                self._note(position, f"empty {os.path.basename(path)!r}, too large to restore")
         self.step, self.is_busy = step, False
 
     def stop(self) -> None:
@@ -175,7 +180,8 @@ class HarmWatch:
         Only leaving such a file empty, missing or begun anew is damage.
         """
         if owner and (owner.how == "inside" or (owner.how == "named" and self.step == DUMP)):
-            self._back_up(owner, may_shrink=True)
+            if not self._back_up(owner, may_shrink=True):
+                self.too_large[owner.path] = owner.position
         elif owner:
             self._refuse(owner.position, verb, owner.path)
 

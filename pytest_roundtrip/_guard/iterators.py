@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from types import GeneratorType
 from typing import Any, Final
@@ -29,8 +30,11 @@ _EFFECTS: Final = (
 )
 
 
-def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool]) -> bool:
-    """Say whether the two have the same items left. It is false where that can't be told."""
+def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool]) -> bool | None:
+    """Say whether the two have the same items left. It is false where that can't be told.
+
+    For a generator that outlasts the reading, the same items so far give None.
+    """
 
     def forbid_effects(event: str, args: tuple[Any, ...]) -> None:
         if event.startswith(_EFFECTS) or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
@@ -45,9 +49,13 @@ def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool
         is_reading.clear()
         # Only a generator may be endless: the others' state shows what lies beyond the limit.
         is_endless = GeneratorType in (type(mine), type(theirs))
-        send(not error and (is_endless or len(items[0]) < _MOST_ITEMS) and are_equal(*items))
+        if error or not are_equal(*items):
+            send(False)
+        else:
+            send(len(items[0]) < _MOST_ITEMS or (None if is_endless else False))
 
-    try:
-        return theirs is not NO_OBJECT and can_fork() and [*run_in_child(work, _SECONDS)] == [True]
-    except ForkError:
-        return False
+    answers: list[Any] = []
+    if theirs is not NO_OBJECT and can_fork():
+        with suppress(ForkError):
+            answers += run_in_child(work, _SECONDS)
+    return answers[0] if answers in ([True], [None]) else False

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .._errors import NothingToRunError, OptionError
+from .._report.baseline import BaselineKey
 from .._serializers import registry
 from .._serializers.base import InlineName
 from . import DEFAULTS
@@ -38,7 +39,7 @@ class Options:
     compare: str = "all"
     # What follows isn't an option, but what the run makes of them.
     names_serializers: bool = False  # they aren't merely the default
-    has_baseline: bool = False
+    is_in_baseline: Callable[[BaselineKey], bool] | None = None  # None without a baseline
     hooks_run_only_in_children: bool = False
     # Gives the modules that the test runner imported in its own way.
     test_modules: Callable[[], Iterable[str]] = tuple

@@ -24,7 +24,7 @@ class Accepted:
     def __init__(self, config: pytest.Config) -> None:
         run = config.stash[settings.KEY]
         self.config, self.path, self.updates = config, run.baseline, run.updates_baseline
-        self.drops = False
+        self.why_partial: str | None = None
         self.keys: set[BaselineKey] = set()
         # Gathered by the process that reports.
         self.found: set[BaselineKey] = set()
@@ -45,17 +45,21 @@ class Accepted:
             config.stash[_KEY] = cls(config)
         return config.stash[_KEY]
 
+    def _entries_for(self, key: BaselineKey) -> set[BaselineKey]:
+        return self.keys & {key, key._replace(stored=False)}
+
     def accepts(self, key: BaselineKey) -> bool:
-        return self.updates or key in self.keys
+        return self.updates or bool(self._entries_for(key))
 
     def looked_for(self, checked: Checked) -> set[BaselineKey]:
-        """The entries that this check would have found, if they still occurred."""
+        """Return the entries that this check would have found, if they still occurred."""
         if not self.keys:
             return set()
         met = {type_name(base) for cls in checked.classes for base in mro(cls)}
         reached = {
-            (kind, result.serializer)
+            (kind, result.serializer, stored)
             for result in checked.results
+            for stored in (False, result.is_of_stored_file)
             for kind in FAILURE_KINDS
             # A failure hides the later steps, and only `use` can show a fault in use.
             if (result.loaded and not result.is_harmful and (kind != "use" or checked.was_used))
@@ -68,27 +72,29 @@ class Accepted:
 
     @property
     def gone(self) -> set[BaselineKey]:
-        return self.checked - self.found
+        return self.checked.difference(*map(self._entries_for, self.found))
 
-    def write(self, session: pytest.Session) -> None:
-        """Another test may still meet an entry, so a run of chosen tests drops none."""
-        option = self.config.option
-        is_chosen = option.keyword or option.markexpr or getattr(option, "deselect", None)
-        is_chosen = is_chosen or getattr(option, "lf", False) or "::" in "".join(self.config.args)
-        is_cut_short = session.shouldstop or session.shouldfail or session.exitstatus > 1
-        self.drops = not (is_chosen or is_cut_short)
+    @property
+    def new(self) -> set[BaselineKey]:
+        return {key for key in self.found if not self._entries_for(key)}
+
+    def write(self, why_partial: str | None) -> None:
+        """Update the file. After part of a run nothing goes, as another test may still meet it."""
+        self.why_partial = why_partial
         if self.path and self.updates:
             baseline.write(
-                self.path, (self.keys | self.found) - (self.gone if self.drops else set())
+                self.path, (self.keys | self.new) - (set() if why_partial else self.gone)
             )
 
     def lines(self) -> Iterator[str]:
+        is_removed = self.updates and not self.why_partial
         if self.updates:
-            removed = len(self.gone) if self.drops else 0
-            added = plural(len(self.found - self.keys), "finding")
+            added, removed = plural(len(self.new), "finding"), len(self.gone) * is_removed
             yield printable(f"Baseline {self.path}: accepted {added}, and removed {removed:,}.")
-        if self.gone and not (self.updates and self.drops):
+        if self.gone and not is_removed:
+            yield from [f"This run {self.why_partial}."] if self.why_partial else ()
             yield "In the baseline, and no longer found; an update on a whole run removes them:"
-            yield from (printable(f"  - {key}") for key in sorted(self.gone)[:_MOST_LISTED])
-            if len(self.gone) > _MOST_LISTED:
-                yield f"  - and {len(self.gone) - _MOST_LISTED:,} more"
+        listed = sorted(self.gone)[: None if is_removed else _MOST_LISTED]
+        yield from (printable(f"  - {key}") for key in listed)
+        if len(self.gone) > len(listed):
+            yield f"  - and {len(self.gone) - len(listed):,} more"

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 import pytest
 
+from .._text import printable
 from . import settings
+from .stores import Stores
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -28,20 +30,21 @@ class Reporter:
         self.entries: dict[str, TestEntry] = {}
         self.outcomes: dict[str, str] = {}
         self.problem: str | None = None
-        self.failures_to_write: list[str] = []
+        self.errors: list[str] = []
         self.report_path: str | None = None
-        self.test_files: set[str] = set()
-        self.stored: set[str] = set()
         self.accepted: Accepted | None = None
         self.causes: Causes | None = None
         self.scan: dict[str, Any] | None = None
         self.clock = time.monotonic  # bound now: a test may mock it
         self.progress_shown = self.clock()
         run = config.stash[settings.KEY]
+        self.stores = Stores(config.rootpath, run.store_folder)
         if run.baseline or run.scan:
             from .accepted import Accepted
+            from .whole_run import WholeRun
 
-            self.accepted = Accepted.of(config)
+            self.accepted, self.whole_run = Accepted.of(config), WholeRun(config)
+            config.pluginmanager.register(self.whole_run)
         if run.scan:
             from .._scan.causes import Causes
 
@@ -94,11 +97,9 @@ class Reporter:
         if scanned := getattr(report, "roundtrip_scan", None):
             self._add_scanned(report.nodeid, scanned)
         if report.when == "teardown":
-            self.test_files.add(report.fspath)
-            if for_the_run := getattr(report, "roundtrip_run", None):
-                self.stored.update(home for (home,) in for_the_run.get("stored", ()))
-                if self.accepted:
-                    self.accepted.add(for_the_run)
+            self.stores.add(report.fspath, for_the_run := getattr(report, "roundtrip_run", {}))
+            if self.accepted:
+                self.accepted.add(for_the_run)
             outcome = self.outcomes.pop(report.nodeid, "passed")
             if entry := getattr(report, "roundtrip", None):
                 self.entries[report.nodeid] = entry | {"outcome": outcome}
@@ -124,30 +125,22 @@ class Reporter:
             self.scan = self.causes.as_data(self.accepted.accepts)
             if self.scan["findings"]:
                 session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        if store_errors := [f"roundtrip: {error}" for error in self.stores.errors()]:
+            self.errors += store_errors
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         self._append_job_summary()
         self._write_report(session)
         try:
             if self.accepted:
-                self.accepted.write(session)
+                self.accepted.write(self.whole_run.why_not(session))
         except OSError as error:
-            self.failures_to_write.append(f"roundtrip: can't write the baseline: {error}")
+            self.errors.append(f"roundtrip: can't write the baseline: {error}")
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
 
     def _scan_lines(self) -> list[str]:
         from .._summaries.scan_text import lines
 
         return list(lines(self.scan, self.config.get_verbosity() > 0)) if self.scan else []
-
-    def _unused_names(self) -> list[str]:
-        """In the stores of the test files that ran."""
-        root, own = self.config.rootpath, self.config.stash[settings.KEY].store_folder
-        beside = {(root / file).parent / "__pickles__" for file in self.test_files}
-        stores = [store for store in ({own} if own and beside else beside) if store.is_dir()]
-        homes = (home for store in stores for home in store.iterdir() if home.is_dir())
-        unused = (home for home in homes if str(home) not in self.stored and home.name[0] != ".")
-        return sorted(
-            str(home.relative_to(root) if home.is_relative_to(root) else home) for home in unused
-        )
 
     def _append_job_summary(self) -> None:
         try:
@@ -156,7 +149,7 @@ class Reporter:
 
                 append(self.job_summary, self._sorted(), self._scan_lines())
         except OSError as error:
-            self.failures_to_write.append(f"roundtrip: can't write the job summary: {error}")
+            self.errors.append(f"roundtrip: can't write the job summary: {error}")
 
     def _write_report(self, session: pytest.Session) -> None:
         if self.report_path is None:
@@ -171,7 +164,7 @@ class Reporter:
                 self.scan,
             )
         except OSError as error:
-            self.failures_to_write.append(f"roundtrip: can't write the report: {error}")
+            self.errors.append(f"roundtrip: can't write the report: {error}")
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -187,11 +180,9 @@ class Reporter:
                 terminalreporter.line(line)
         for line in self.accepted.lines() if self.accepted else ():
             terminalreporter.line(line)
-        if unused := self._unused_names():
-            from .._text import printable
-
+        if unused := self.stores.unused_names():
             terminalreporter.line("Stored pickles that no test of this run asked for:")
             for name in unused:
                 terminalreporter.line(f"  - {printable(name)}")
-        for line in self.failures_to_write:
-            terminalreporter.line(line, red=True)
+        for line in self.errors:
+            terminalreporter.line(printable(line), red=True)

@@ -1,10 +1,9 @@
 """What a check learns from pytest, and what pytest concludes from a test's checks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pytest
 
@@ -13,8 +12,7 @@ from .._errors import NothingToRunError, OptionError
 from .._options import devices
 from .._options.known import Expectation
 from .._options.table import Layer
-from .._report.baseline import key_of
-from .._report.findings import Finding
+from .._report.baseline import BaselineKey, key_of
 from .._report.report import Report
 from .._run.check import Checked
 from .._run.expected import IN_BASELINE
@@ -26,7 +24,7 @@ from .tally import Tally, without_parameter
 
 _TEST_MODULES = pytest.StashKey[set[str]]()
 # By a stored name's folder: the first test that used it, and the structure of its object.
-_CLAIMS = pytest.StashKey[dict[Path, tuple[str, str]]]()
+_CLAIMS = pytest.StashKey[dict[str, tuple[str, str]]]()
 
 
 class Session(Context):
@@ -47,14 +45,14 @@ class Session(Context):
             *(n for n in conftests if n.endswith("conftest")),
         }
 
-    def has_baseline(self) -> bool:
-        return self.config.stash[settings.KEY].baseline is not None
+    def baseline(self) -> Callable[[BaselineKey], bool] | None:
+        return (
+            Accepted.of(self.config).accepts if self.config.stash[settings.KEY].baseline else None
+        )
 
-    def is_accepted(self, finding: Finding) -> bool:
-        return Accepted.of(self.config).accepts(key_of(finding))
-
-    def store_folder(self) -> Path | None:
-        return self.config.stash[settings.KEY].store_folder
+    def store_folder(self) -> str | None:
+        folder = self.config.stash[settings.KEY].store_folder
+        return str(folder) if folder else None
 
     def store_label(self) -> str | None:
         return self.config.stash[settings.KEY].store_label
@@ -73,7 +71,8 @@ class RunningTest(Session):
         self.tally = Tally(item.nodeid, self.serializer and str(self.serializer), self.device)
         self.devices_met: set[str] = set()
         # Plain data for the process that reports.
-        self.for_the_run: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        self.for_the_run: dict[str, set[tuple[Any, ...]]] = defaultdict(set)
+        self.structures: dict[str, str] = {}  # of the object under each stored name
         self.met: dict[Expectation, bool] = {}
 
     def layers(self) -> tuple[tuple[Layer, ...], Layer, Layer]:
@@ -93,25 +92,36 @@ class RunningTest(Session):
     def record(self, report: Report, checked: Checked) -> None:
         self.tally.add(report)
         self.devices_met |= checked.devices
-        if self.has_baseline():
+        if self.baseline():
             self.for_the_run["looked_for"].update(Accepted.of(self.config).looked_for(checked))
             accepted = (f for f, reason in report._expected if reason == IN_BASELINE)
             self.for_the_run["found"].update(map(key_of, accepted))
 
-    def test_file(self) -> Path:
-        return self.item.path
+    def test_file(self) -> str:
+        return str(self.item.path)
+
+    def _full_name(self) -> str:
+        """Return the id that the test's items for each serializer and device have in common."""
+        return without_parameter(without_parameter(self.item.nodeid, self.serializer), self.device)
 
     def test_name(self) -> str:
-        name = self.item.nodeid.partition("::")[2]
-        for value in (self.serializer, self.device):
-            name = without_parameter(name, value)
+        name = self._full_name().partition("::")[2]
         return name.partition("[")[0] if "/" in name or "\\" in name else name  # it holds a path
 
-    def claim(self, home: Path, structure: str) -> str | None:
-        self.for_the_run["stored"].add((str(home),))
-        test = f"{self.item.path.name}::{self.test_name()}"
+    def claim(self, home: str, structure: str) -> str | None:
+        if self.structures.setdefault(home, structure) != structure:
+            return self.test_name()
+        test = self._full_name()
         first = self.config.stash.setdefault(_CLAIMS, {}).setdefault(home, (test, structure))
-        return first[0] if first[0] != test and first[1] != structure else None
+        if first[0] != test and first[1] != structure:
+            return first[0]
+        self.for_the_run["stored"].add((home, test, structure))
+        return None
+
+    def defer_empty_label(self, folder: str) -> bool:
+        if self.serializer:
+            self.for_the_run["labels"].add((folder,))
+        return bool(self.serializer)
 
     def xfail(self, reason: str) -> None:
         __tracebackhide__ = True

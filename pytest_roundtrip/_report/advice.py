@@ -13,8 +13,8 @@ _MOST_SUGGESTED: Final = 6
 
 def lines(findings: Sequence[Finding]) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, (finding._detail.advice for finding in findings)))
-    if tolerances := [f._detail.rounding for f in findings if f.kind == "use"]:
-        if all(tolerances):
+    if any(finding.kind == "use" for finding in findings):
+        if all(tolerances := [f.kind == "use" and f._detail.rounding for f in findings]):
             rtol, atol = map(max, zip(*filter(None, tolerances), strict=True))
             yield f"The results differ only by rounding: rtol={rtol:g}, atol={atol:g} would pass."
         return  # a copy that breaks in use has lost something that matters

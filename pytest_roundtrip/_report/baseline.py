@@ -17,17 +17,21 @@ class BaselineKey(NamedTuple):
     attribute: str
     kind: str
     serializer: str
+    stored: bool = False  # it covers only stored files
 
     def __str__(self) -> str:
-        return f"{self.kind} of {'.'.join(filter(None, self[:2]))} under {self.serializer}"
+        what, where = ".".join(filter(None, self[:2])), ", in a stored file" * self.stored
+        return f"{self.kind} of {what} under {self.serializer}{where}"
 
 
 def key_of(finding: Finding) -> BaselineKey:
-    return BaselineKey(*finding._detail.cause, finding.kind, finding.serializer)
+    return BaselineKey(
+        *finding._detail.cause, finding.kind, finding.serializer, finding._detail.stored
+    )
 
 
 def read(path: Path) -> set[BaselineKey]:
-    """Raises OptionError, with the place, if the file can't be used."""
+    """Return the entries. Raises OptionError, with the place, if the file can't be used."""
     try:
         data = path.read_bytes()
         content = json.loads(data, object_pairs_hook=_without_repeats)
@@ -61,15 +65,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _key(entry: object, where: str) -> BaselineKey:
-    fields = BaselineKey._fields
-    if not isinstance(entry, dict) or entry.keys() != set(fields):
+    fields = BaselineKey._fields[:-1]
+    if not isinstance(entry, dict) or entry.keys() - {"stored"} != set(fields):
         raise OptionError(
             f"{where}: expected the keys {', '.join(fields)}; got {json.dumps(entry)[:200]}"
         )
     for name in fields:
         if not isinstance(entry[name], str):
             raise OptionError(f"{where}: {name} must be text; got {json.dumps(entry[name])[:200]}")
-    key = BaselineKey(*(entry[name].strip() for name in fields))
+    if type(stored := entry.get("stored", False)) is not bool:
+        raise OptionError(f"{where}: stored must be true or false; got {json.dumps(stored)[:200]}")
+    key = BaselineKey(*(entry[name].strip() for name in fields))._replace(stored=stored)
     if key.kind.lower() not in FAILURE_KINDS:
         raise OptionError(
             f"{where}: unknown kind {key.kind!r}; choose from {', '.join(FAILURE_KINDS)}"
@@ -78,8 +84,9 @@ def _key(entry: object, where: str) -> BaselineKey:
 
 
 def write(path: Path, keys: Iterable[BaselineKey]) -> None:
-    """One entry on each line, so that a diff shows whole entries."""
-    lines = ",\n".join(f"  {json.dumps(key._asdict())}" for key in sorted(keys))
+    """Write one entry on each line, so that a diff shows whole entries."""
+    entries = ({n: v for n, v in key._asdict().items() if v is not False} for key in sorted(keys))
+    lines = ",\n".join(f"  {json.dumps(entry)}" for entry in entries)
     accepted = f"[\n{lines}\n ]" if lines else "[]"
     write_atomically(
         str(path), f'{{\n "format_version": {FORMAT_VERSION},\n "accepted": {accepted}\n}}\n'

@@ -9,7 +9,7 @@ Kind = Literal[
 ]  # fmt: skip
 Topic = Literal[
     "grad", "storage", "layout", "metadata", "cache", "dropped", "identity", "opaque", "filled",
-    "size",
+    "size", "bookkeeping", "repeats",
 ]  # fmt: skip
 
 FAILURE_KINDS: Final[tuple[str, ...]] = tuple(kind for kind in get_args(Kind) if kind != "xpass")
@@ -35,6 +35,8 @@ class Detail(NamedTuple):
     rounding: tuple[float, float] | None = None  # an `rtol` and `atol` that would accept it
     deliberate: bool = False  # a failed dump that is a clean refusal
     stale: bool = False  # a cached hash that another process would compute otherwise
+    missing: bool = False  # the copy lacks the attribute or array
+    stored: bool = False  # it is in an old file, and not in a dump by today's code
     harmful: bool = False  # the serializer must not run in the test's process
     advice: str = ""
 

@@ -1,7 +1,7 @@
 """The whole check of one object."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from enum import IntEnum, auto
@@ -14,7 +14,7 @@ from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import unmatched
 from .._snapshot.recorder import Recorder
 from .._system.real import os
-from .._use import conditions, views
+from .._use import conditions, probes, views
 from . import live, printing, second_round, sources, usage
 from .original import Original
 from .printing import Printed
@@ -44,6 +44,7 @@ class Checked(NamedTuple):
     unused_ignores: frozenset[str]
     remarks: tuple[str, ...] = ()
     was_used: bool = False
+    error: Exception | None = None  # fails the test even if all its findings are accepted
 
 
 def codecs_for(obj: object, options: Options) -> list[Codec]:
@@ -87,7 +88,7 @@ def check(
             # 5. Use the original, and hold the copies' results to its own.
             is_stale = original.record.unread_natives or filled
             before = original.recorded_again().record if is_stale else original.record
-            results = usage.judge_all(original, results)
+            results = usage.judge_all(original, codecs, results)
 
             # 6, for `use`.
             later = second_round.as_it_is_now(original)
@@ -120,6 +121,12 @@ def _after_printing(
     return second_round.merged_after_printing(results, second)
 
 
+def _limits_met(original: Original, results: list[SerializerResult]) -> Iterator[str]:
+    if original.options.prints and (why := probes.why_not_printed(original.record)):
+        yield f"the object was not printed, because {why}"
+    yield from dict.fromkeys(remark for result in results for remark in result.remarks)
+
+
 def _conclude(
     original: Original,
     records: list[Recording],
@@ -144,6 +151,6 @@ def _conclude(
         {device for record in records for device in record.devices},
         original.record.classes,
         unused,
-        tuple(sources.remarks(ran)),
+        (*sources.remarks(ran), *_limits_met(original, results)),
         was_used=bool(original.call),
     )

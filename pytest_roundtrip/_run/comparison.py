@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Final
+from typing import Any
 
 from .._attempt import attempt
 from .._compare import common_parts, entanglement
@@ -15,24 +15,22 @@ from .._serializers.base import Codec
 from .._snapshot import hooks
 from .._snapshot.model import NodeKind, Recording, Snapshot
 from .._snapshot.parts import Label
-from .._snapshot.places import Place, places_of
+from .._snapshot.places import Place, is_within, places_of
 from .._text import short_name
 from .._use.views import view_for
 from .original import Original
 from .result import SerializerResult
-
-_DEFINITIONS: Final = (NodeKind.CLASS, NodeKind.FUNCTION)
-_MOST_OPAQUE: Final = 20
-# Protocol 0 alone can make bytes six times as long.
-_SIZE_FACTOR: Final = 10
-_SIZE_ALLOWANCE: Final = 1 << 16
 
 ReadCopy = Callable[[Recording], None]
 
 
 def _rules(original: Original, codec: Codec) -> Rules:
     return replace(
-        original.rules, keeps_storage=codec.keeps_storage, judge=codec.judge, any_dict=codec.stored
+        original.rules,
+        keeps_storage=codec.keeps_storage,
+        judge=codec.judge,
+        any_dict=codec.stored,
+        acceptance=original.acceptance(codec, "mismatch"),
     )
 
 
@@ -42,8 +40,9 @@ def of_live_copy(
     options, record = original.options, original.compared
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found = compare(record, recording, _rules(original, codec))
-    if record.opaque and not codec.stored:
-        _add_opaque(found, original, recording, asks_hooks=not codec.loads_into_fresh)
+    if record.opaque and not (codec.stored or codec.loads_into_fresh):
+        _add_what_hooks_show(found, original, recording)
+    _add_unseen(found, original, codec, recording)
     if not record.inert:
         for difference in entanglement.shared_classes(record, recording, original.rules.ignore):
             found.add(difference)
@@ -73,8 +72,7 @@ def of_remote_copy(
 
     if None in found.counts:
         read_local_copy(compare_again)
-    if record.opaque and not codec.stored:
-        _add_opaque(found, original, snapshot, asks_hooks=False)
+    _add_unseen(found, original, codec, snapshot)
     for steps, name in stale_hashes:
         place = original.place_at(steps).part(Label(name))
         if not original.rules.ignore.covers_path(place.steps()):
@@ -89,17 +87,19 @@ def of_remote_copy(
 def _with_local_answers(original: Original, rules: Rules, local: Recording) -> Rules:
     """Let a copy that was loaded here answer for `==` and `is`, which stay in one process."""
     record, globals_ = original.compared, original.recorder.module_globals
-    here = {(d.place.path, d.place.what): d.topic for d in compare(record, local, rules).kept}
+    here = {(d.place.steps(), d.place.what): d.topic for d in compare(record, local, rules).kept}
     shared = record.nodes_by_id.keys() & local.nodes_by_id.keys()
     nodes = (record.nodes_by_id[key][0] for key in shared)
 
     def judge(difference: Difference) -> Difference:
         place = difference.place
         name = place.name or ""
-        if (place.path, place.what) in here:
-            difference = difference.as_note(here[place.path, place.what])
+        if (place.steps(), place.what) in here:
+            difference = difference.as_note(here[place.steps(), place.what])
         elif difference.change is Change.ORDER:  # it follows from the hash seed
             difference = difference.as_note("layout")
+        elif difference.is_other_class:
+            pass
         elif (difference.private and "hash" in name) or "pid" in name.split("_"):  # rightly anew
             difference = difference.as_note("cache")
         return rules.judge(difference)
@@ -136,30 +136,45 @@ def _shared_state(
         may_be_shared = is_shared or node in record.elements
         return bool(node) and may_be_shared and is_memoized(part)
 
-    return entanglement.shared_state(record, copy, nodes, ignore, is_common, is_memoized)
+    found = Differences(original.acceptance(codec, "entangled"))
+    for difference in entanglement.shared_state(
+        record, copy, nodes, ignore, is_common, is_memoized
+    ):
+        found.add(difference)
+    return found
 
 
-def _add_opaque(found: Differences, original: Original, copy: Snapshot, asks_hooks: bool) -> None:
-    """Say what couldn't be read, unless the hook of the part that holds it can tell."""
-    record, ignore = original.compared, original.rules.ignore
+def _unread(found: Differences, original: Original, copy: Snapshot) -> dict[int, Place]:
+    """Return the parts that couldn't be read, except those that are shared or differ anyway."""
+    record = original.compared
     in_copy = copy.nodes_by_id if isinstance(copy, Recording) else {}
     nodes = {node for node in record.opaque if id(record.objects[node]) not in in_copy}
-    unread = dict(list(places_of(record, nodes, ignore).items())[:_MOST_OPAQUE])
-    explained = {each.place.path for each in found.kept}
-    unread = {node: place for node, place in unread.items() if place.path not in explained}
-    if not unread:
-        return
-    if asks_hooks and isinstance(copy, Recording):
-        for holder, place in _holders(record, set(unread), original).items():
-            partner = holder if found.partners is None else found.partners.get(holder)
-            if partner is None or any(d.place.path.startswith(place.path) for d in found.kept):
-                continue
-            if message := _by_hook(original, record.objects[holder], copy.objects[partner]):
-                found.add(Difference(place.inside(record.objects[holder]), message))
-    for node, place in unread.items():
+    explained = {each.place.steps() for each in found.kept}
+    unread = places_of(record, nodes, original.rules.ignore)
+    return {node: place for node, place in unread.items() if place.steps() not in explained}
+
+
+def _add_what_hooks_show(found: Differences, original: Original, copy: Recording) -> None:
+    """Ask the hook of each part that holds an unread one whether the copy is the same."""
+    record, explained = original.compared, [each.place.steps() for each in found.kept]
+    for holder, place in _holders(record, set(_unread(found, original, copy)), original).items():
+        partner = holder if found.partners is None else found.partners.get(holder)
+        if partner is None or any(is_within(steps, place.steps()) for steps in explained):
+            continue
+        if message := _by_hook(original, record.objects[holder], copy.objects[partner]):
+            found.add(Difference(place.inside(record.objects[holder]), message))
+
+
+def _add_unseen(found: Differences, original: Original, codec: Codec, copy: Snapshot) -> None:
+    """Add what the differ can't see: the parts that weren't read, and the format's own findings."""
+    record = original.compared
+    for node, place in _unread(found, original, copy).items() if record.opaque else ():
         name = short_name(record.forms[node].type_name)
         message = f"the state of this {name} can't be read, so a loss in it would go unseen"
         found.add(Difference(place._replace(topic="opaque"), message))
+    for difference in list(codec.more_differences(record, copy, found)):
+        if not original.rules.ignore.covers_path(difference.place.steps()):
+            found.add(difference)
 
 
 def _holders(record: Recording, unread: set[int], original: Original) -> dict[int, Place]:
@@ -184,32 +199,3 @@ def _by_hook(original: Original, mine: Any, theirs: Any) -> str | None:
         return None
     lost = next((each for each in compare(first, copied, rules).kept if not each.topic), None)
     return lost and f"its own hook pickles something else for the copy: {lost.text}"
-
-
-def with_size_note(result: SerializerResult, original: Original, data: Any) -> SerializerResult:
-    if type(data) is not bytes or len(data) < _SIZE_ALLOWANCE or original.options.compare != "all":
-        return result
-    record = original.record
-    shown = sum(values.size for values in record.elements.values()) + 16 * len(record.cells)
-    if len(data) > _SIZE_FACTOR * shown + _SIZE_ALLOWANCE:
-        shown += sum(_length(cell) for cell in record.cells)
-    is_all_shown = not (record.opaque or any(form.kind in _DEFINITIONS for form in record.forms))
-    if len(data) <= _SIZE_FACTOR * shown + _SIZE_ALLOWANCE or not is_all_shown:
-        return result
-    message = (
-        f"the dump is over {10 ** (len(str(len(data) // shown)) - 1):,} times as large as the data "
-        "that the object shows; a view is saved with all of its base, unless it is cloned"
-    )
-    found, place = Differences(), original.search.root().place._replace(topic="size")
-    found.add(Difference(place, message))
-    return result.differing("mismatch", found, original.options.strict)
-
-
-def _length(cell: object) -> int:
-    return (
-        len(cell)
-        if isinstance(cell, str | bytes)
-        else cell.bit_length() // 3
-        if type(cell) is int
-        else 0
-    )

@@ -15,7 +15,7 @@ class Trial(NamedTuple):
     """What is to be done with a copy that has been recorded."""
 
     to_print: Recording | None = None
-    use: Callable[[Any], Used] | None = None
+    use: Callable[[Any], Used | None] | None = None
 
 
 class Examined(NamedTuple):

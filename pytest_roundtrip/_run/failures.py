@@ -1,7 +1,9 @@
 """Turn a dump or a load that failed into findings, at the parts that are to blame."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from functools import reduce
+from typing import Any, Final
 
 from .._diagnose.loads import Rebuilding
 from .._diagnose.search import Culprit
@@ -13,11 +15,14 @@ from .._guard.steps import DROP, DUMP, LOAD
 from .._serializers.base import Codec
 from .._serializers.capsules import DoubleFree
 from .._snapshot.model import Recording
-from .._snapshot.places import place_of_cell
+from .._snapshot.places import Place, place_of_cell
 from .._text import describe_error, short_name
 from . import refusal
+from .expected import is_accepted
 from .original import Original
 from .result import SerializerResult
+
+_MOST_CULPRITS: Final = 10
 
 
 def of_dump(original: Original, codec: Codec, error: BaseException) -> Iterator[SerializerResult]:
@@ -29,6 +34,10 @@ def of_dump(original: Original, codec: Codec, error: BaseException) -> Iterator[
         yield (result := _dump_error(blank, original, culprit, error))
         if not culprit.is_root and [finding.kind for finding in result.findings] == ["dump"]:
             for other, its_error in search.further_dump_errors(codec, culprit):
+                unaccepted = (f for f in result.findings if not is_accepted(f, original.options))
+                if len(list(unaccepted)) >= _MOST_CULPRITS:
+                    yield replace(result, left_out=1)
+                    return
                 yield (result := _dump_error(result, original, other, its_error))
 
 
@@ -66,6 +75,11 @@ def of_load(
 ) -> Iterator[SerializerResult]:
     """Yield a result at once, and a more exact one from running the load again."""
     yield not_rebuilt(result, original, codec, None, describe_error(error), error)
+    if not codec.stored and (steps := codec.refused_entry(original.obj)):
+        place = reduce(Place.step, steps, original.search.root().place)
+        message = f"a load with weights_only=True refuses this entry: {describe_error(error)}"
+        yield result.failing("load", place, message, error)
+        return
     with definitions_kept(data):
         step = original.search.load_error(codec, data, error)
     yield not_rebuilt(result, original, codec, step, describe_error(error), error)

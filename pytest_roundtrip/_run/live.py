@@ -9,6 +9,7 @@ from typing import Any
 from .._attempt import without_machinery
 from .._serializers.base import Codec
 from .._snapshot.model import NO_OBJECT
+from .._text import describe_error
 from .._use import probes
 from . import inline, new_process
 from .original import Original
@@ -16,22 +17,17 @@ from .result import Results, SerializerResult
 from .round import run_round
 
 
-def make_copy(original: Original, codec: Codec) -> tuple[Any, BaseException | None]:
-    """Return a copy, or the error, from a serializer that is known to do no harm."""
-    data, error = original.dump(codec)
-    copy, error = (None, error) if error else original.load(codec, data)
-    return (copy, None) if error is None else (NO_OBJECT, error)
-
-
 def _copy_or_findings(
     original: Original, codec: Codec, result: SerializerResult
 ) -> tuple[Any, SerializerResult]:
     """Return a copy. If that fails here, as it didn't in the child, the result says how."""
-    copy, error = make_copy(original, codec)
+    copy, error = original.copy_by(codec)
     if error is None:
         return copy, result
     here = original.with_options(new_process=False, use=None)
     again = inline.run_inline(here, replace(codec, to_worker=False))
+    if not again.findings:  # it fails only now and then
+        again = again.failing("load", original.search.root().place, describe_error(error), error)
     return NO_OBJECT, replace(result, findings=(*result.findings, *again.findings))
 
 
@@ -65,7 +61,7 @@ def unused_copy(
     if not usable:
         return NO_OBJECT, results
     result, codec = usable[-1], codecs[usable[-1].serializer]
-    if result.findings and not (options.has_baseline or codec.stored):
+    if result.findings and not (options.is_in_baseline or codec.stored):
         return NO_OBJECT, results
     local = original.with_options(new_process=False, use=None)
     if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
@@ -96,7 +92,7 @@ def with_cause(original: Original, codecs: Mapping[str, Codec], results: Results
     if result.remote_error:
         error = result.remote_error.rebuild()
     else:
-        copy, error = make_copy(original, codecs[result.serializer])
+        copy, error = original.copy_by(codecs[result.serializer])
         if error is None and finding.kind == "use":
             probed = probes.run(original.recorder.record(copy))
             error = next((each.error for each in probed if each.error), None)

@@ -1,6 +1,6 @@
 """Have another interpreter examine a dump, and make findings of what it reports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from typing import Any, Final
 from .. import _libraries
 from .._diagnose.loads import Rebuilding
 from .._guard.shared_memory import shared_memory_kept
-from .._guard.steps import LOAD, OWN_WORK_SECONDS, READING_COPY, SEARCH
+from .._guard.steps import DUMP, LOAD, OWN_WORK_SECONDS, READING_COPY, SEARCH
 from .._serializers.base import Codec
 from .._snapshot.model import Snapshot
 from .._system.child import STARTING, Child, Step
@@ -17,13 +17,14 @@ from .._system.exits import ChildExit
 from .._system.processes import Wait
 from .._system.raised import Raised
 from .._system.real import os
+from .._text import describe_error
 from .._use import conditions
 from .._use.views import view_for
 from .._worker import client, warm_imports
 from .._worker.import_environment import ImportEnvironment
-from .._worker.jobs import Work, pack
+from .._worker.jobs import pack
 from .._worker.warm_imports import Imports
-from . import comparison, failures
+from . import comparison, failures, loader_workers
 from .examine import Trial, examine
 from .guard import Guard
 from .original import Original
@@ -47,7 +48,12 @@ def examine_there(
 ) -> SerializerResult:
     """Add what becomes of the dump in the other interpreter."""
     suffix = " (in the worker)" if codec.to_worker else " (in a new process)"
-    result, reply = replace(result, suffix=suffix), _ask_worker(original, codec, data, guard)
+    result = replace(result, suffix=suffix)
+    reply = _ask_worker(WorkerJob.run, original, codec, data, guard)
+    has_crashed = ChildExit in reply and reply[ChildExit].kind == "crash"
+    if has_crashed and reply[Step].name == LOAD and codec.replayable:
+        replayed = _ask_worker(WorkerJob.replay, original, codec, data, guard)
+        reply[Rebuilding] = replayed.get(Rebuilding)
     harm, ended = reply.get(Blocked, Blocked([])).harm, reply.get(ChildExit)
     if Snapshot in reply:
         guard.step(READING_COPY, OWN_WORK_SECONDS)
@@ -73,7 +79,29 @@ def examine_there(
         guard.step(SEARCH, OWN_WORK_SECONDS)
         culprit, text = original.search.rebuilt_by(codec, step), ended.describe(reply[Step].name)
         return result.failing_at(ended.kind, culprit, text, harmful=True)
+    if codec.in_each_worker and result.used and result.used.result is not None:
+        return _with_loader_workers(result, original, codec, guard)
     return result
+
+
+def _with_loader_workers(
+    result: SerializerResult, original: Original, codec: Codec, guard: Guard
+) -> SerializerResult:
+    if original.record.is_on_a_device:
+        remark = "the dataset is on a device, so it wasn't tried in a DataLoader's own workers"
+        return replace(result, remarks=(*result.remarks, remark))
+    guard.step(DUMP)
+    data, error = original.dump(
+        codec
+    )  # anew, since `use` may have written to the first one's memory
+    if error is not None:
+        return result.failing_at("dump", original.search.root(), describe_error(error), error)
+    in_each_worker = pack(codec.in_each_worker, "the loader")
+    reply = _ask_worker(WorkerJob.use_in_workers, original, codec, data, guard, in_each_worker)
+    if ended := reply.get(ChildExit):
+        text = ended.describe("use in a DataLoader's workers")
+        return result.failing_at(ended.kind, original.search.root(), text, harmful=True)
+    return loader_workers.judge(original, result, reply[loader_workers.InWorkers])
 
 
 def _read_here(
@@ -86,7 +114,15 @@ def _read_here(
     examine(partial(original.load, codec, data), record, guard)
 
 
-def _ask_worker(original: Original, codec: Codec, data: Any, guard: Guard) -> Reply:
+def _ask_worker(
+    method: Callable[..., None],
+    original: Original,
+    codec: Codec,
+    data: Any,
+    guard: Guard,
+    *arguments: object,
+) -> Reply:
+    """Have the other interpreter call a method of `WorkerJob`."""
     descriptors = list(data.descriptors) if codec.to_worker else []
     try:
         for descriptor in descriptors:
@@ -94,22 +130,14 @@ def _ask_worker(original: Original, codec: Codec, data: Any, guard: Guard) -> Re
     except OSError:
         return {LoadFailed: LoadFailed(Raised.of(OSError(_FREED)))}
     guard.step("starting the other interpreter", client.IMPORT_SECONDS)
-    job, timeout = _job(original, codec, data, guard), original.options.timeout
+    work = partial(method, _job(original, codec, data, guard), *arguments)
     environment = ImportEnvironment.current(original.options.test_modules())
-    chain = _warm_imports(original, codec, data, environment)
-
-    def ask(work: Work) -> Reply:
+    chain, timeout = _warm_imports(original, codec, data, environment), original.options.timeout
+    with shared_memory_kept(original.record):
         reply = _listen(client.start_job(work, chain, environment, timeout, descriptors), guard)
         if ChildExit in reply and reply[ChildExit].is_due_to_the_fork:
             fresh = client.start_job_without_fork(work, environment, timeout, descriptors)
             return _listen(fresh, guard)
-        return reply
-
-    with shared_memory_kept(original.record):
-        reply = ask(job.run)
-    has_crashed = ChildExit in reply and reply[ChildExit].kind == "crash"
-    if has_crashed and reply[Step].name == LOAD and codec.replayable:
-        return {Rebuilding: ask(job.replay).get(Rebuilding)} | reply
     return reply
 
 
@@ -128,6 +156,7 @@ def _listen(worker: Child, guard: Guard) -> Reply:
 def _job(original: Original, codec: Codec, data: Any, guard: Guard) -> WorkerJob:
     options, what = original.options, f"serializer {codec.name!r}"
     use = options.use if original.call and not original.is_second_round else None
+    under = original.conditions or {} if use else {}
     if codec.to_worker:
         data = data._replace(keeps_open=None)
     is_known = codec.builtin and not codec.stored
@@ -137,7 +166,7 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard) -> WorkerJob
         data if is_known else pack(data, f"what {what} dumped"),
         options.before_load and pack(options.before_load, "`before_load`"),
         pack((original.recorder.layouts.user_adapters, use), "`use` or an adapter"),
-        conditions.pack(original.conditions or {}) if use else {},
+        conditions.pack(conditions.only_random(under) if codec.to_worker else under),
         *guard.resources(original.record),
         frozenset(values.digest for values in original.compared.elements.values()),
         options.max_objects,

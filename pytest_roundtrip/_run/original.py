@@ -8,7 +8,7 @@ from typing import Any, Final
 from .._attempt import attempt
 from .._compare import common_parts
 from .._compare.differ import compare
-from .._compare.differences import Difference, Differences, Rules
+from .._compare.differences import Acceptance, Difference, Differences, Rules
 from .._diagnose.search import Search
 from .._guard import owned
 from .._guard.definitions import definitions_kept
@@ -17,12 +17,13 @@ from .._ignore import Ignore
 from .._options.merge import Options
 from .._serializers.base import Codec
 from .._snapshot.inert import has_foreign_reducer
-from .._snapshot.model import Recording
+from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import Place, places
 from .._snapshot.recorder import Recorder
 from .._use.calls import Call
 from .._use.conditions import Conditions
 from .._use.views import view_for
+from . import expected
 
 _SAFE_DEPTH: Final = 5000
 
@@ -88,6 +89,15 @@ class Original:
         with definitions_kept(data):
             return attempt(codec.loads, data)
 
+    def copy_by(self, codec: Codec) -> tuple[Any, BaseException | None]:
+        """Return a copy, or the error, from a serializer that is known to do no harm."""
+        data, error = self.dump(codec)
+        copy, error = (None, error) if error else self.load(codec, data)
+        return (copy, None) if error is None else (NO_OBJECT, error)
+
+    def acceptance(self, codec: Codec, kind: str) -> Acceptance | None:
+        return expected.acceptance(self.options, codec, kind)
+
     def flush_files(self) -> None:
         owned.flush(self.files)
 
@@ -133,10 +143,19 @@ class Original:
                 return place.inside(self.record.objects[node])
         return reduce(Place.step, steps, Place())
 
-    def changes_in(self, later: Recording) -> Differences:
+    def changes_in(self, later: Recording, codec: Codec) -> Differences:
         def judge(difference: Difference) -> Difference:
             # A format that promises only behaviour may stamp its settings on the object.
             is_stamp = difference.is_set and self.options.compare != "all"
             return difference.as_equal() if is_stamp else difference
 
-        return compare(self.record, later, replace(self.rules, same_object=True, judge=judge))
+        return compare(
+            self.record,
+            later,
+            replace(
+                self.rules,
+                same_object=True,
+                judge=judge,
+                acceptance=self.acceptance(codec, "mutation"),
+            ),
+        )

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 from .._guard.harm import Refused
 from .._guard.steps import DROP, DUMP, OWN_WORK_SECONDS
 from .._serializers.base import Codec
-from . import comparison, failures, new_process
+from . import comparison, failures, new_process, sizes
 from .examine import Trial, examine
 from .guard import Guard
 from .original import Original
@@ -33,7 +33,7 @@ def run_serializer(
     result = failures.with_blocked_actions(result, original.record, harm)
     if not original.is_inert_under(codec):
         guard.step("reading the original after the dump", OWN_WORK_SECONDS)
-        result = _with_mutations(result, before)
+        result = _with_mutations(result, before, codec)
     ignores = frozenset(original.rules.ignore.used | before.rules.ignore.used)
     return replace(result, warnings=warned, ignores_used=ignores)
 
@@ -54,7 +54,7 @@ def _dump_and_examine(original: Original, codec: Codec, guard: Guard) -> Seriali
         if original.record.has_hidden_state and type(data) is bytes:
             result = replace(result, dump_digest=xxh3_128_digest(data))
         if not codec.stored:
-            result = comparison.with_size_note(result, original, data)
+            result = sizes.with_size_notes(result, original, codec, data)
         load = (
             new_process.examine_there if new_process.is_needed(original, codec) else _examine_here
         )
@@ -82,10 +82,10 @@ def _examine_here(
     return guard.search(failure, original.options.timeout)
 
 
-def _with_mutations(result: SerializerResult, before: Original) -> SerializerResult:
+def _with_mutations(result: SerializerResult, before: Original, codec: Codec) -> SerializerResult:
     """Add how the serializer changed the original."""
     is_refusal = result.serializer in before.options.raises and not result.findings
-    changes = before.changes_in(before.recorded_again().record)
+    changes = before.changes_in(before.recorded_again().record, codec)
     damage = SerializerResult(result.serializer).differing(
         "refusal" if is_refusal else "mutation", changes, _DAMAGING_TOPICS
     )

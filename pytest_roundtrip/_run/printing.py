@@ -77,14 +77,14 @@ def judge(original: Original, result: SerializerResult, printed: Printed) -> Ser
         return replace(here.failing_at(kind, original.search.root(), message), suffix=result.suffix)
     if printed.probed is None:
         return result
-    on_original = {(each.path, each.probe.action): each for each in printed.probed}
+    on_original = {(each.steps, each.probe.action): each for each in printed.probed}
     for each in on_original.values():
         if each.raised and each.probe.must_pass:
             message = f"{each.probe.action} the original raised {each.text}"
             here = here.failing("use", original.place_at(each.steps), message, each.error)
     result = replace(here, suffix=result.suffix)
     for each in result.probed:
-        twin = on_original.get((each.path, each.probe.action))
+        twin = on_original.get((each.steps, each.probe.action))
         if each.raised and not (twin and twin.raised):
             message = f"{each.probe.action} the copy raised {each.text}"
             result = result.failing("use", original.place_at(each.steps), message, each.error)

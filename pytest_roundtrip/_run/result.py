@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._attempt import without_machinery
-from .._compare.differences import EQUAL, Change, Differences
+from .._compare.differences import EQUAL, Change, Difference, Differences
 from .._diagnose.search import Culprit
 from .._report.findings import Cause, Detail, Finding
 from .._snapshot.hooks import declaring_class
@@ -33,6 +33,8 @@ class SerializerResult:
     dump_digest: bytes | None = None
     warnings: tuple[Warned, ...] = ()
     ignores_used: frozenset[str] = frozenset()
+    remarks: tuple[str, ...] = ()
+    is_of_stored_file: bool = False
 
     @property
     def is_harmful(self) -> bool:
@@ -47,7 +49,7 @@ class SerializerResult:
         error: BaseException | None = None,
         **detail: Any,
     ) -> "SerializerResult":
-        finding = self._finding(kind, place, message, None, **detail)
+        finding = self._finding(kind, place, message, **detail)
         finding = replace(finding, _error=error and without_machinery(error))
         return replace(self, findings=(*self.findings, finding))
 
@@ -68,29 +70,35 @@ class SerializerResult:
         kind: str,
         differences: Differences,
         failing_topics: Collection[str] = (),
-        advice: Callable[[bool], str] = lambda _: "",
+        advice: Callable[[Difference], str] = lambda _: "",
     ) -> "SerializerResult":
-        """Add the differences. Those on other topics become notes, if they are a copy's."""
+        """Add the differences. Those on other topics become notes, unless they are mutations."""
         if not differences.counts:
             return self
         findings, notes = list(self.findings), list(self.notes)
         for each in differences.kept:
             fails = each.topic is None or each.topic in failing_topics
-            if fails or (kind == "mismatch" and each.topic != EQUAL):
-                detail = {"private": each.private, "rounding": each.rounding}
-                detail["stale"] = each.change is Change.STALE
+            is_noted = kind == "mismatch" or (kind == "use" and self.is_of_stored_file)
+            if fails or (is_noted and each.topic != EQUAL):
                 finding = self._finding(
-                    kind, each.place, each.text, each.topic, **detail, advice=advice(each.of_tensor)
+                    kind,
+                    each.place,
+                    each.text,
+                    topic=each.topic,
+                    private=each.private,
+                    rounding=each.rounding.tolerance
+                    if each.rounding and each.rounding.is_evident
+                    else None,
+                    stale=each.change is Change.STALE,
+                    missing=each.change is Change.MISSING and not each.place.what,
+                    advice=advice(each),
                 )
                 (findings if fails else notes).append(finding)
         left_out = self.left_out + sum(map(differences.left_out, (None, *failing_topics)))
         return replace(self, findings=tuple(findings), notes=tuple(notes), left_out=left_out)
 
-    def _finding(self, kind: Any, place: Place, message: str, topic: Any, **detail: Any) -> Finding:
-        details = Detail(place.steps(), _cause(place), **detail)
-        return Finding(
-            self.serializer, kind, place.path, message + self.suffix, False, topic, details
-        )
+    def _finding(self, kind: str, place: Place, message: str, **detail: Any) -> Finding:
+        return finding_at(self.serializer, kind, place, message + self.suffix, **detail)
 
     def with_later(
         self, later: "SerializerResult", findings: Iterable[Finding], notes: Iterable[Finding] = ()
@@ -130,6 +138,13 @@ class SerializerResult:
 
 
 Results = dict[str, SerializerResult]  # by serializer
+
+
+def finding_at(
+    serializer: str, kind: Any, place: Place, message: str, topic: Any = None, **detail: Any
+) -> Finding:
+    details = Detail(place.steps(), _cause(place), **detail)
+    return Finding(serializer, kind, place.path, message, False, topic, details)
 
 
 def _cause(place: Place) -> Cause:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._report.findings import Finding
 from .._serializers.base import Codec
 from .._snapshot.model import NO_OBJECT, Recording
-from . import live, printing, usage
+from . import printing, usage
 from .original import Original
 from .result import Results, SerializerResult
 from .round import run_round
@@ -93,6 +93,6 @@ def _with_use_if_dropped(
     is_new = any(n.topic == "dropped" and n._detail.steps not in known for n in result.notes)
     if not (is_new and later.call) or result.is_harmful or result.entangled or result.suffix:
         return result
-    copy, _ = live.make_copy(later, codec)
+    copy, _ = later.copy_by(codec)
     used = None if copy is NO_OBJECT else later.call.on_copy(copy)
     return usage.raised(later, result, used) if used and used.result is None else result

@@ -1,17 +1,22 @@
 """Hold each copy's `use` to what the original's did."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Final
 
 from .._compare.differ import compare
 from .._compare.differences import Difference, Differences, Rules
 from .._ignore import Ignore
+from .._serializers.base import Codec
 from .._snapshot.elements import Tolerance
-from .._snapshot.model import Recording
+from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.parts import Label
 from .._snapshot.places import Place
-from .._use.calls import Used
+from .._use.calls import MOST_ITEMS, Used
 from .original import Original
 from .result import Results, SerializerResult
+
+_ABOUT_AS_MUCH: Final = 11  # tolerances come in powers of ten
 
 
 def result_place(original: Original) -> Place:
@@ -23,17 +28,22 @@ def raised(original: Original, result: SerializerResult, used: Used) -> Serializ
     return result.failing("use", root, f"use() on the copy raised {used.text}", used.error)
 
 
-def judge_all(original: Original, results: Results) -> Results:
+def judge_all(original: Original, codecs: Mapping[str, Codec], results: Results) -> Results:
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
     assert original.call is not None
     expected = original.call.on_original(original.obj)
-    return {name: _judge(original, result, expected) for name, result in results.items()}
+    return {name: _judge(original, codecs[name], each, expected) for name, each in results.items()}
 
 
-def _judge(original: Original, result: SerializerResult, expected: Used) -> SerializerResult:
+def _judge(
+    original: Original, codec: Codec, result: SerializerResult, expected: Used
+) -> SerializerResult:
     """Add how the copy's use differs from the original's."""
     actual, result = result.used, replace(result, used=None)
+    if actual and (expected.is_cut_short or actual.is_cut_short):
+        remark = f"only the first {MOST_ITEMS:,} items of the iterator from use= were compared"
+        result = replace(result, remarks=(*result.remarks, remark))
     if actual is None:
         return result
     if actual.result is None:
@@ -44,33 +54,66 @@ def _judge(original: Original, result: SerializerResult, expected: Used) -> Seri
         return result.failing("use", result_place(original), message)
     options = original.options
     # A difference that was there before the use has been reported.
-    before = {found.path for found in result.findings}
-    before.update(note.path for note in result.notes if note.topic in ("cache", "dropped"))
+    noted = (note for note in result.notes if note.topic in ("cache", "dropped"))
+    before = {each._detail.steps for each in (*result.findings, *noted)}
 
     def unless_reported(difference: Difference) -> Difference:
-        is_old = difference.place.path in before
-        return difference.as_equal() if is_old else difference
+        return difference.as_equal() if difference.place.steps() in before else difference
 
     rules = replace(
-        original.rules, tolerance=Tolerance(options.rtol, options.atol), judge=unless_reported
+        original.rules,
+        tolerance=Tolerance(options.rtol, options.atol),
+        judge=unless_reported,
+        acceptance=original.acceptance(codec, "use"),
     )
+    found = _differences(original, expected, actual, rules)
+    failing = [each for each in found.kept if not each.topic]
+    if failing and not result.suffix and all(each.rounding for each in failing):
+        found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
+    return result.differing("use", found, options.strict if expected.is_the_object else ())
+
+
+def _differences(original: Original, expected: Used, actual: Used, rules: Rules) -> Differences:
     of_result = rules
     if not expected.is_the_object:
         of_result = replace(rules, start=result_place(original), ignore=Ignore(rules.ignore.names))
     assert isinstance(expected.result, Recording)
+    assert actual.result is not None
     found = compare(expected.result, actual.result, of_result)
     rules.ignore.used |= of_result.ignore.used
-    judged = result.differing("use", found, options.strict if expected.is_the_object else ())
-    if None in found.counts and not all(each.rounding for each in found.kept if not each.topic):
-        return judged  # the gradients would only repeat that
+    is_accepted = rules.acceptance or (lambda _: None)
+    # After any other difference, the gradients would only repeat it.
+    if all(each.topic or each.rounding or is_accepted(each) for each in found.kept):
+        for each in _gradient_differences(original, expected, actual, rules):
+            found.add(each)
+    return found
 
-    return judged.differing("use", _gradient_differences(original, expected, actual, rules))
+
+def _with_evidence_of_rounding(
+    original: Original, codec: Codec, differences: list[Difference], rules: Rules
+) -> list[Difference]:
+    """Mark small differences as rounding, if two calls on equal copies differ about as much."""
+    doubtful = [d.rounding for d in differences if d.rounding and not d.rounding.is_evident]
+    if not (doubtful and original.call):
+        return differences
+    copies = (original.copy_by(codec)[0] for _ in range(2))
+    uses = [original.call.on_copy(copy) for copy in copies if copy is not NO_OBJECT]
+    if len(uses) < 2 or any(used.result is None for used in uses):
+        return differences
+    between = (each.rounding for each in _differences(original, uses[0], uses[1], rules).kept)
+    noise = max((each.tolerance.rtol for each in between if each), default=0)
+    if max(each.tolerance.rtol for each in doubtful) > noise * _ABOUT_AS_MUCH:
+        return differences
+    return [
+        d._replace(rounding=d.rounding and d.rounding._replace(is_evident=True))
+        for d in differences
+    ]
 
 
 def _gradient_differences(
     original: Original, expected: Used, actual: Used, rules: Rules
-) -> Differences:
-    found, nothing = Differences(), original.recorder.record(None)
+) -> Iterator[Difference]:
+    nothing = original.recorder.record(None)
     both = expected.gradients and actual.gradients
     for steps in expected.gradients | actual.gradients:
         # A tensor with autograd history comes back as a leaf, and only then has a gradient.
@@ -81,8 +124,8 @@ def _gradient_differences(
         if not (mine.is_identical(theirs) or rules.ignore.covers_path((*steps, ".grad"))):
             start = original.place_at(steps).part(Label("grad"))
             for each in compare(mine, theirs, replace(rules, start=start)).kept:
-                found.add(each._replace(message=f"{each.message}, in what use() added"))
-    return found
+                if not each.topic:
+                    yield each._replace(message=f"{each.message}, in what use() added")
 
 
 def with_drops_that_matter(result: SerializerResult) -> SerializerResult:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 from .._attempt import attempt
 from .._diagnose.loads import watch_load
@@ -27,10 +27,9 @@ from .._use.calls import Call, Used
 from .._use.probes import Probed
 from .._use.views import view_for
 from .._worker.jobs import unpack
+from . import loader_workers
 from .examine import Trial, examine
 from .guard import WorkerGuard
-
-_MOST_STALE_HASHES: Final = 20
 
 
 class StaleHashes(NamedTuple):
@@ -87,6 +86,20 @@ class WorkerJob:
         del error, probed
         send(Blocked([harm for harm in guard.finish()[0] if harm.step != SEARCH]))
 
+    def use_in_workers(self, in_each_worker: bytes, descriptors: list[int], send: Send) -> None:
+        """Give the copy to a data loader, whose workers call `use`."""
+        guard, codec, data = self._prepare(descriptors, send)
+
+        def record(_: object) -> Trial:
+            adapters, use = unpack(self.adapters_and_use, "`use` or an adapter")
+            how = unpack(in_each_worker, "the loader"), use, Recorder(self.max_objects, adapters)
+            return Trial(
+                use=lambda copy: send(loader_workers.use_in_workers(*how, self.ignore, copy))
+            )
+
+        if error := examine(partial(attempt, codec.loads, data), record, guard).error:
+            send(loader_workers.failed(error))
+
     def replay(self, descriptors: list[int], send: Send) -> None:
         """Report each step of a load that crashed."""
         guard, _, data = self._prepare(descriptors, send)
@@ -131,5 +144,5 @@ def _stale_hashes(recording: Recording, recorder: Recorder) -> StaleHashes:
             caches = recorder.layouts.of(type(part)).hash_caches
             if name := attempt(hooks.stale_hash, part, caches)[0]:
                 stale[node] = name
-    found = list(places_of(recording, stale, Ignore()).items())[:_MOST_STALE_HASHES]
+    found = places_of(recording, stale, Ignore()).items()
     return StaleHashes([(place.steps(), stale[node]) for node, place in found])

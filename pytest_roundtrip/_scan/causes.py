@@ -32,13 +32,13 @@ class Causes:
             self.covered.update(item["bases"])
             kinds = {(f["key"][2], f["key"][3]) for f in item["findings"] if not f["listed"]}
             for finding in item["findings"]:
-                *_, kind, serializer = finding["key"]
+                *_, kind, serializer, _ = finding["key"]
                 # A copy that differs may also fail to print, which is the same fault.
                 if kind != "use" or ("mismatch", serializer) not in kinds:
                     self._add(test, item, finding)
 
     def _add(self, test: str, item: dict[str, Any], finding: dict[str, Any]) -> None:
-        culprit, attribute, kind, serializer = finding["key"]
+        culprit, attribute, kind, serializer, _ = finding["key"]
         # The shortest path is the easiest to read, and the same whichever worker found it.
         example = {"test": test, "class": item["class"], "variable": item["variable"]}
         example |= {"path": finding["path"], "message": finding["message"]}

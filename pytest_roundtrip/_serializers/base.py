@@ -2,7 +2,7 @@
 
 import copyreg
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -82,5 +82,13 @@ class Codec:
     loads_on_cpu: Callable[[Any], Any] | None = None
     # Whether the data is an old file, and not a dump of the object.
     stored: bool = False
-    # Says how to keep what was lost, given whether that is a tensor.
-    advice: Callable[[bool], str] = field(default=lambda _: "")
+    # Says how to keep what a difference has lost.
+    advice: Callable[[Any], str] = field(default=lambda _: "")
+    # Takes the original's recording, the copy's snapshot and their differences, and gives more.
+    more_differences: Callable[[Any, Any, Any], Iterable[Any]] = field(default=lambda *_: ())
+    # Gives the steps to the entry of the object's dump that the load refuses, if there is one.
+    refused_entry: Callable[[Any], tuple[str, ...]] = field(default=lambda _: ())
+    # Says why a dump is too large for some of the ways that it can travel.
+    why_too_large: Callable[[Any], str | None] = field(default=lambda _: None)
+    # Takes a copy and a function, and returns what that gives in each worker of a data loader.
+    in_each_worker: Callable[..., list[Any]] | None = None

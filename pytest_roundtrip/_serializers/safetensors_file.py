@@ -1,63 +1,74 @@
-"""The state dict through a safetensors file, tied weights included."""
+"""A real safetensors file, through the library's `save_model` and `load_model`."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import safetensors.torch
 import torch
+from safetensors.torch import load_model, save_model
 
 from .._errors import OptionError
+from .._system import files
+from .._system.real import os
+from .._text import type_name
 from .base import Codec
-from .state_dict import members, resuming
+from .checkpoints import has_state, into_fresh, is_plain_dict
 
 
-def _prefix(key: object) -> str:
-    return "" if key is None else f"{key}."
+class _Joined:
+    """Gives those two calls one state dict, for what isn't a single module."""
+
+    def __init__(self, obj: Any) -> None:
+        self.members = {f"{k}.": v for k, v in obj.items()} if is_plain_dict(obj) else {"": obj}
+
+    def state_dict(self) -> dict[str, Any]:
+        states = ((prefix, member.state_dict()) for prefix, member in self.members.items())
+        return {prefix + name: value for prefix, state in states for name, value in state.items()}
+
+    def load_state_dict(self, state: dict[str, Any], strict: bool) -> tuple[list[str], list[str]]:
+        missing: list[str] = []
+        unexpected = [name for name in state if not name.startswith(tuple(self.members))]
+        for prefix, member in self.members.items():
+            own = {n.removeprefix(prefix): t for n, t in state.items() if n.startswith(prefix)}
+            if isinstance(member, torch.nn.Module):
+                keys = member.load_state_dict(own, strict=strict)
+                missing += (prefix + name for name in keys.missing_keys)
+                unexpected += (prefix + name for name in keys.unexpected_keys)
+            else:
+                member.load_state_dict(own)
+        return missing, unexpected
+
+
+def _as_model(obj: object) -> Any:
+    return obj if isinstance(obj, torch.nn.Module) else _Joined(obj)
 
 
 def _dumps(obj: object) -> bytes:
-    """safetensors refuses shared memory, so a tied tensor is saved once, with its other names."""
-    tensors, aliases = {}, {}
-    first: dict[object, str] = {}
-    for key, member in members(obj).items():
-        for name, value in member.state_dict().items():
-            name = _prefix(key) + name
-            if not isinstance(value, torch.Tensor):
-                raise TypeError(f"safetensors takes only tensors; {name!r} is {type(value)}")
-            view = value.device, value.data_ptr(), value.dtype, value.shape, value.stride()
-            if value.numel() and first.setdefault(view, name) != name:
-                aliases[name] = first[view]
-            else:
-                tensors[name] = value.to("cpu", copy=True).contiguous()
-    return bytes(safetensors.torch.save(tensors, aliases or None))
+    with files.scratch_folder() as folder:
+        save_model(_as_model(obj), path := os.path.join(folder, "model.safetensors"))
+        return files.read(path)
 
 
 def _restore(data: bytes, obj: object) -> None:
-    tensors = safetensors.torch.load(data)
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    tensors |= {name: tensors[first] for name, first in header.get("__metadata__", {}).items()}
-    for key, member in members(obj).items():
-        prefix = _prefix(key)
-        # Its metadata holds each module's version, without which a load takes it for an old one.
-        state = member.state_dict()
-        state.clear()
-        state.update(
-            {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
-        )
-        member.load_state_dict(state)
+    with files.scratch_folder() as folder:
+        files.write(path := os.path.join(folder, "model.safetensors"), data)
+        load_model(_as_model(obj), path)
 
 
 def codec(name: str) -> Codec:
-    general = resuming(name, _dumps, _restore)
+    general = into_fresh(name, _dumps, _restore)
 
-    def bind(obj: object, fresh: Callable[[], Any] | None) -> Codec:
-        for member in members(obj).values():
+    def bind(obj: Any, fresh: Callable[[], Any] | None) -> Codec:
+        for key, member in obj.items() if is_plain_dict(obj) else [(None, obj)]:
             if isinstance(member, torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler):
                 raise OptionError(
                     f"serializer {name!r} takes only tensors, and the state of "
                     f"{type(member).__name__} has other values; use 'state_dict'"
+                )
+            if key is not None and not has_state(member):
+                raise OptionError(
+                    f"serializer {name!r} needs objects with state_dict and load_state_dict; "
+                    f"obj[{key!r}] is a {type_name(type(member))}"
                 )
         return general.bind(obj, fresh)  # type: ignore[misc]
 

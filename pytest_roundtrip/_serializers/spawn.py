@@ -6,8 +6,9 @@ the descriptors that it asks for are passed to the worker.
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from multiprocessing import context, process, reduction, spawn
+from multiprocessing import context, forkserver, process, reduction, spawn
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ def _while_spawning(dump: Callable[[], object]) -> list[int]:
         dump()
     finally:
         context.set_spawning_popen(None)
-    return list(dict.fromkeys(launch.descriptors))
+    return launch.descriptors
 
 
 def _dumps(obj: object) -> Sent:
@@ -101,9 +102,37 @@ def _judge(difference: Difference) -> Difference:
     return difference.as_equal() if is_shared else difference
 
 
+def _why_too_large(sent: Sent) -> str | None:
+    most = forkserver.MAXFDS_TO_SEND - 5  # it sends four of its own, and refuses the limit itself
+    if len(sent.descriptors) <= most:
+        return None
+    return (
+        f"it needs {len(sent.descriptors):,} descriptors, and forkserver, the default on Linux "
+        f"from Python 3.14, takes {most}; each tensor needs one, so join the small ones"
+    )
+
+
 def codec(name: str) -> Codec:
     if os.name != "posix":
         raise OptionError(f"serializer {name!r} passes descriptors, which needs Linux or macOS")
-    return Codec(
-        name, _dumps, _loads, _pickler, pickle_in=attrgetter("pickle"), to_worker=True, judge=_judge
+
+    def bind(obj: object, _: object) -> Codec:
+        loader = (
+            _libraries.load("torch_loader_workers") if _libraries.is_imported("torch") else None
+        )
+        if loader and loader.is_dataset(obj):
+            return replace(made, in_each_worker=loader.in_each_worker)
+        return made
+
+    made = Codec(
+        name,
+        _dumps,
+        _loads,
+        _pickler,
+        pickle_in=attrgetter("pickle"),
+        to_worker=True,
+        judge=_judge,
+        bind=bind,
+        why_too_large=_why_too_large,
     )
+    return made

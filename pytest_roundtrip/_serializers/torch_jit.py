@@ -29,6 +29,11 @@ def _as_module(difference: Difference) -> Difference:
 
 def codec(name: str) -> Codec:
     def bind(obj: object, _: object) -> Codec:
+        if not hasattr(torch.jit, "save"):
+            raise OptionError(
+                f"serializer {name!r} needs torch.jit.save and torch.jit.load, which torch "
+                f"{torch.__version__} no longer has; use 'torch_export'"
+            )
         if not isinstance(obj, torch.jit.ScriptModule | torch.jit.ScriptFunction):
             raise OptionError(
                 f"serializer {name!r} takes a ScriptModule, which torch.jit.script or "

@@ -8,6 +8,7 @@ from xxhash import xxh3_128_digest
 
 # Up to this many bytes are kept whole; more are kept as a digest and read again if needed.
 KEPT_BYTES: Final = 16384
+_FEW_UNITS: Final = 4
 
 
 class Tolerance(NamedTuple):
@@ -18,28 +19,39 @@ class Tolerance(NamedTuple):
 EXACT: Final = Tolerance()
 
 
+class Rounding(NamedTuple):
+    """A difference that is small enough to come from rounding."""
+
+    tolerance: Tolerance  # that accepts it
+    is_evident: bool  # it is only a few units in the last place
+
+
 class Unequal(NamedTuple):
     elements: int
     first: tuple[int, ...]
     before: object
     after: object
-    # If the values differ only by rounding: a tolerance that accepts them.
-    rounding: Tolerance | None = None
+    rounding: Rounding | None = None
 
 
-def rounding(before: Any, after: Any, epsilon: float) -> Tolerance | None:
-    """The tolerance that accepts `after`, if it is off by no more than rounding could be.
-
-    Both are arrays, of any library, of the elements that aren't NaN on both sides.
-    """
+def rounding(before: Any, after: Any, epsilon: float) -> Rounding | None:
+    """Judge two arrays, of any library, of the elements that aren't NaN on both sides."""
     if not len(before):
         return None
     size, error = abs(before), abs(after - before)
-    largest, worst = float(size.max()), float(error.max())
-    if not 0 < worst <= largest * math.sqrt(epsilon) < math.inf:
+    found = rounding_of_number(float(size.max()), float(error.max()), epsilon)
+    if found is None:
         return None
-    rtol = power_of_ten_above(worst / largest)
-    return Tolerance(rtol, power_of_ten_above(float((error - rtol * size).max())))
+    rtol = found.tolerance.rtol
+    atol = power_of_ten_above(float((error - rtol * size).max()))
+    return found._replace(tolerance=Tolerance(rtol, atol))
+
+
+def rounding_of_number(size: float, error: float, epsilon: float) -> Rounding | None:
+    if not 0 < error <= size * math.sqrt(epsilon) < math.inf:
+        return None
+    is_evident = error <= size * epsilon * _FEW_UNITS
+    return Rounding(Tolerance(power_of_ten_above(error / size)), is_evident)
 
 
 def power_of_ten_above(value: float) -> float:
@@ -110,8 +122,8 @@ class Elements:
 
     def difference(
         self, other: "Elements", tolerance: Tolerance
-    ) -> tuple[str, Tolerance | None] | None:
-        """A message, and the tolerance that would accept a difference of rounding."""
+    ) -> tuple[str, Rounding | None] | None:
+        """Return a message, and whether it may be rounding; or None if they are equal."""
         if self.dtype != other.dtype or self.shape != other.shape:
             return None  # each is a difference of its own
         mine, theirs = self.contents(), other.contents()

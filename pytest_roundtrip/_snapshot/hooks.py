@@ -4,6 +4,7 @@ import dis
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Final
 
@@ -18,7 +19,7 @@ _COLLECTIONS: Final = (tuple, list, set, frozenset, dict)
 
 
 def _codes(cls: type, names: Iterable[str]) -> Iterator[CodeType]:
-    """Of these methods, in the class and its bases, with the code nested in them."""
+    """Yield the code of these methods, in the class and its bases, with the code nested in them."""
     functions = (namespace(base).get(name) for base in mro(cls) for name in names)
     unwrapped = (inspect.unwrap(f) for f in functions if type(f) is FunctionType)
     pending = [f.__code__ for f in unwrapped if type(f) is FunctionType]
@@ -40,7 +41,7 @@ def has_python_dump_hook(cls: type) -> bool:
 
 
 def named_by_hooks(cls: type) -> frozenset[str]:
-    """The string constants of its hooks, and of the class-level collections that they read."""
+    """Return the strings in its hooks, and in the class-level collections that they read."""
     names: set[str] = set()
     for code in _codes(cls, (*DUMP_HOOKS, "__setstate__")):
         names.update(_strings(code.co_consts))
@@ -50,7 +51,7 @@ def named_by_hooks(cls: type) -> frozenset[str]:
 
 
 def declaring_class(cls: type, attribute: str) -> type:
-    """The furthest base whose own methods set the attribute: one fault, however many heirs."""
+    """Return the furthest base whose own methods set the attribute, to stand for all its heirs."""
     for base in reversed(mro(cls)):
         for member in namespace(base).values():
             code = member.__code__ if type(member) is FunctionType else None
@@ -59,12 +60,13 @@ def declaring_class(cls: type, attribute: str) -> type:
     return cls
 
 
+@lru_cache(1024)
 def _assigned(code: CodeType) -> set[str]:
     return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
 
 
 def hash_caches(cls: type, cached: frozenset[str]) -> frozenset[str]:
-    """The attributes that `__hash__` fills when they are empty."""
+    """Return the attributes that `__hash__` fills when they are empty."""
     owner, method = find(cls, "__hash__")
     if owner is None or type(method) is not FunctionType:
         return frozenset()
@@ -75,7 +77,7 @@ def hash_caches(cls: type, cached: frozenset[str]) -> frozenset[str]:
 
 
 def stale_hash(obj: Any, caches: frozenset[str]) -> str | None:
-    """The cache whose value `__hash__` would not give again."""
+    """Return the cache whose value `__hash__` would not give again."""
     state = attributes(obj)
     for name in caches:
         if not isinstance(cached := state.get(name), int):

@@ -1,5 +1,6 @@
 """Decide, once for each class, how its instances are read."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -7,7 +8,7 @@ from types import FunctionType
 from typing import Any, Final
 
 from .. import _libraries
-from .._text import module_of, type_name
+from .._text import module_of, short_name, type_name
 from . import classes, hooks, inert, native, registry, stdlib, stdlib_streams, traits
 from .model import Form, NodeKind
 from .parts import CLASS, OPAQUE, Adapter, Label, Parts, Probe, fact
@@ -151,7 +152,18 @@ def _injected_hook(cls: type) -> str:
 
 def _library_adapter(name: str) -> Any:
     package = name.partition(".")[0]
-    return _loaded_adapters(package, _libraries.is_imported(package)).get(name)
+    adapters = _loaded_adapters(package, _libraries.is_imported(package))
+    return adapters.get(name) or adapters.get(_moved_from(name, adapters))
+
+
+def _moved_from(name: str, adapters: dict[str, Any]) -> str:
+    """Return the adapter's name for a class that this release exports, but defines elsewhere."""
+    package, bare = name.partition(".")[0], short_name(name)
+    exported = vars(sys.modules.get(package, object)).get(bare)
+    if not (isinstance(exported, type) and type_name(exported) == name):
+        return ""
+    alike = (n for n in adapters if n.startswith(f"{package}.") and short_name(n) == bare)
+    return next((n for n in alike if classes.imported(*n.rsplit(".", 1)) in (None, exported)), "")
 
 
 @cache
@@ -195,9 +207,10 @@ def _or_else(parts: Parts, read: Read, obj: object) -> Parts:
 
 
 def _with_fallback(cls: type, adapters: list[Adapter], contents: Read | None) -> Read:
-    """Another release of a library may have other names, and a broken copy may lack some.
+    """Read by the nearest adapter that finds its names, or else by the general rules.
 
-    A base's adapter then serves. Any other error is the adapter's own, and is not hidden.
+    Another release of a library may have other names, and a broken copy may lack some. Any other
+    error is the adapter's own, and is not hidden.
     """
 
     def read(obj: object) -> Parts:
@@ -208,6 +221,10 @@ def _with_fallback(cls: type, adapters: list[Adapter], contents: Read | None) ->
                 missing = error.name if isinstance(error, AttributeError) else error.args[0]
                 if not isinstance(missing, str):
                     raise
-        return _general_readers(cls, contents)[0](obj)
+        found = _general_readers(cls, contents)[0](obj)
+        # Of a native part they read only what it pickles, which can't show what it loses.
+        held = (kind for kind in map(type, found.values()) if not traits.is_foundation(kind))
+        bases = (base for base in classes.mro(cls) if not classes.is_stdlib(base))
+        return found | OPAQUE if any(map(classes.is_native, (*bases, *held))) else found
 
     return read

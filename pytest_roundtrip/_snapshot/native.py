@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from .._attempt import attempt
 from .._text import type_name
-from .classes import is_stdlib, namespace
+from .classes import is_native, is_stdlib, namespace, package_of
 from .parts import OPAQUE, Label, Parts, Text, fact
 
 _REDUCTION: Final = tuple(map(fact, ("constructor", "arguments", "state", "items", "entries")))
@@ -66,10 +66,21 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
         if not state:
             return {_label(n): _field(obj, member) for n, member in fields.items()} or nothing
         # A setting that the pickle forgets shows only here.
-        values = ((name, attempt(member.__get__, obj)[0]) for name, member in public.items())
-        return state | {Label(n): v for n, v in values if id(type(v)) in _SIMPLE and n not in state}
+        values = {name: attempt(member.__get__, obj)[0] for name, member in public.items()}
+        settings = (
+            n for n, v in values.items() if n not in state and _is_setting(obj, public[n], v)
+        )
+        return state | {Label(name): values[name] for name in settings}
 
     return read
+
+
+def _is_setting(obj: object, member: Any, value: object) -> bool:
+    """Say whether a field holds a plain value, or a lasting native part from the same library."""
+    if id(type(value)) in _SIMPLE:
+        return True
+    is_own = is_native(type(value)) and package_of(type(value)) == package_of(member.__objclass__)
+    return is_own and attempt(member.__get__, obj)[0] is value
 
 
 def _label(name: str) -> Label | str:

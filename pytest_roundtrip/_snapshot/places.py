@@ -184,3 +184,19 @@ def unmatched(snapshot: Snapshot, entries: Collection[str]) -> frozenset[str]:
                 is_ignored(below, ignore)
                 pending += [(below, cell[0])] if is_node(cell) else []
     return frozenset(entries) - ignore.used
+
+
+def is_within(steps: tuple[str, ...], above: tuple[str, ...]) -> bool:
+    return steps[: len(above)] == above
+
+
+def has_place(snapshot: Snapshot, steps: tuple[str, ...]) -> bool:
+    """Say whether these steps lead to a node, by its plainest path or by any other."""
+    pending = [(Place(), 0)] if snapshot.forms else []
+    while pending:
+        place, node = pending.pop()
+        if place.steps() == steps:
+            return True
+        below = ((at, cell[0]) for at, cell in _branches(snapshot, node, place) if not at.what)
+        pending += (each for each in below if is_within(steps, each[0].steps()))
+    return False

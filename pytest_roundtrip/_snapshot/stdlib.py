@@ -201,6 +201,12 @@ ADAPTERS: Final[dict[str, Adapter]] = {
     "weakref.WeakValueDictionary": Adapter(_weak_mapping, owned=False, complete=True),
     **dict.fromkeys(("typing._Final", "typing.TypeVar", "types.GenericAlias"), _named(repr)),
     **dict.fromkeys(("frame", "traceback"), _value(lambda _: {}, owned=False)),
+    # The parser has one instance of each for all trees.
+    **{
+        f"{module}.{name}": _value(attributes, owned=False)
+        for module in ("ast", "_ast")
+        for name in ("operator", "unaryop", "boolop", "cmpop", "expr_context")
+    },
     "random.Random": Adapter(None, complete=True, identity=GLOBAL_GENERATOR),
     **stdlib_streams.ADAPTERS,
     **stdlib_concurrency.ADAPTERS,

@@ -20,13 +20,6 @@ from .classes import (
 _ITERATOR_HOMES: Final = frozenset(
     {"builtins", "itertools", "collections", "_collections", "array"}
 )
-# A sentinel's class may say how it prints, copies and converts to bool.
-_SENTINEL_METHODS: Final = frozenset(
-    {
-        *("__init__", "__new__", "__repr__", "__str__", "__bool__", "__hash__"),
-        *("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__", "__annotate_func__"),
-    }
-)
 
 _scanned: Final[dict[int, tuple[int, frozenset[str]]]] = {}  # by a class's id, with its fingerprint
 
@@ -46,7 +39,7 @@ def may_be_sentinel(cls: type) -> bool:
     return not any(
         is_native(base)
         or any(
-            type(member) is FunctionType and name not in _SENTINEL_METHODS
+            type(member) is FunctionType and not (name[:2] == name[-2:] == "__")
             for name, member in namespace(base).items()
         )
         for base in mro(cls)[:-1]

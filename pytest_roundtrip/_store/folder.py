@@ -5,15 +5,13 @@ docs/stored-pickles.md describes the format. Every later release must read what 
 
 import hashlib
 import json
-import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from .._errors import OptionError, StoreError
+from .._system import files
+from .._system.real import os, shutil
 
 FORMAT_VERSION: Final = 1
 FOLDER: Final = "__pickles__"
@@ -21,11 +19,10 @@ _MANIFEST: Final = "manifest.json"
 _RESULT: Final = "use.json"
 _LONGEST_INLINE_RESULT: Final = 4000
 _WINDOWS_DEVICES: Final = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)
+_LFS_POINTER: Final = b"version https://git-lfs"
 
 
 class StoredDump(NamedTuple):
-    """One dump."""
-
     label: str
     serializer: str
     manifest: dict[str, Any]
@@ -34,7 +31,7 @@ class StoredDump(NamedTuple):
 
 
 def plain_name(what: str, name: object) -> str:
-    """One that every file system takes as it is."""
+    """Return the name, if every file system takes it as it is."""
     is_plain = isinstance(name, str) and re.fullmatch(r"\w([\w.+-]{0,98}[\w+-])?", name)
     if not is_plain or _WINDOWS_DEVICES.fullmatch(str(name)):
         raise OptionError(
@@ -44,23 +41,22 @@ def plain_name(what: str, name: object) -> str:
     return str(name)
 
 
-def subfolders(folder: Path) -> list[Path]:
-    """Without what a run left behind when it was killed."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    visible = (each for each in found if each.is_dir() and not each.name.startswith("."))
-    return sorted(visible, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(20), each.name))
+def subfolders(folder: str) -> list[str]:
+    """Return their paths, without what a run left behind when it was killed."""
+    return list(filter(os.path.isdir, files.visible(folder))) if os.path.isdir(folder) else []
 
 
-def child(folder: Path, name: str) -> Path:
-    """Windows and macOS would take two names that differ only in case for one."""
+def child(folder: str, name: str) -> str:
+    """Return the path. Windows and macOS take two names that differ only in case for one."""
+    path = os.path.join(folder, name)
     for other in subfolders(folder):
-        if other.name != name and other.name.casefold() == name.casefold():
+        if other != path and other.casefold() == path.casefold():
             raise OptionError(f"{name!r} differs only in letter case from the stored {other}")
-    return folder / name
+    return path
 
 
 def _checksum(value: object) -> str:
-    """Of JSON as a value, so that line endings and spacing don't count."""
+    """Hash bytes as they are, and JSON as a value, so that line endings and spacing don't count."""
     data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
     return hashlib.sha256(data).hexdigest()
 
@@ -69,48 +65,42 @@ def _as_text(value: object, indent: int | None = 1) -> bytes:
     return (json.dumps(value, indent=indent, sort_keys=True, allow_nan=False) + "\n").encode()
 
 
-def write(home: Path, entry: StoredDump) -> None:
-    """All or nothing. If another process gets there first, its entry stays."""
-    name = "data.pt" if entry.serializer.startswith(("torch", "state_dict")) else "data.pkl"
-    files, manifest = {name: entry.data}, dict(entry.manifest)
-    manifest |= {"format_version": FORMAT_VERSION, "file": name, "sha256": _checksum(entry.data)}
-    if len(_as_text(entry.result)) > _LONGEST_INLINE_RESULT:
-        files[_RESULT], manifest["use_sha256"] = (
-            _as_text(entry.result, None),
-            _checksum(entry.result),
-        )
+def write(home: str, dump: StoredDump) -> None:
+    """Write all of the dump or nothing. If another process gets there first, its dump stays."""
+    name = "data.pt" if dump.serializer.startswith(("torch", "state_dict")) else "data.pkl"
+    contents, manifest = {name: dump.data}, dict(dump.manifest)
+    manifest |= {"format_version": FORMAT_VERSION, "file": name, "sha256": _checksum(dump.data)}
+    if len(_as_text(dump.result)) > _LONGEST_INLINE_RESULT:
+        contents[_RESULT] = _as_text(dump.result, None)
+        manifest["use_sha256"] = _checksum(dump.result)
     else:
-        manifest["use"] = entry.result
-    files[_MANIFEST] = _as_text(manifest | {"manifest_sha256": _checksum(manifest)})
-    if b"\0" not in entry.data[:8000]:  # git would take it for text, and change its line endings
-        files[".gitattributes"] = f"{name} binary\n".encode()
-    target = child(home, entry.label) / entry.serializer
-    temporary = home / f".{uuid.uuid4().hex}.tmp"
+        manifest["use"] = dump.result
+    contents[_MANIFEST] = _as_text(manifest | {"manifest_sha256": _checksum(manifest)})
+    if b"\0" not in dump.data[:8000]:  # git would take it for text, and change its line endings
+        contents[".gitattributes"] = f"{name} binary\n".encode()
+    target = os.path.join(child(home, dump.label), dump.serializer)
+    temporary = os.path.join(home, f".{os.urandom(16).hex()}.tmp")
     try:
-        temporary.mkdir(parents=True)
-        for file_name, contents in files.items():
-            with (temporary / file_name).open("xb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-        target.parent.mkdir(exist_ok=True)
-        temporary.rename(target)
+        os.makedirs(temporary)
+        for file_name, data in contents.items():
+            files.write(os.path.join(temporary, file_name), data)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.rename(temporary, target)
     except OSError as error:
-        if not (target / _MANIFEST).exists():
+        if not os.path.exists(os.path.join(target, _MANIFEST)):
             raise StoreError(f"can't record in {home}: {error.strerror or error}") from None
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 
 
-def entries(home: Path) -> Iterator[StoredDump]:
-    """One at a time, since each holds its data."""
+def dumps(home: str) -> Iterator[StoredDump]:
+    """Yield all that is stored under a name, one at a time, since each holds its data."""
     for label in subfolders(home):
-        for folder in subfolders(label):
-            yield read(folder)
+        yield from map(read, subfolders(label))
 
 
-def read(folder: Path) -> StoredDump:
-    path = folder / _MANIFEST
+def read(folder: str) -> StoredDump:
+    path = os.path.join(folder, _MANIFEST)
     manifest = _read_json(path)
     version = manifest.get("format_version") if isinstance(manifest, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -120,36 +110,39 @@ def read(folder: Path) -> StoredDump:
         )
     if version is None or manifest.pop("manifest_sha256", None) != _checksum(manifest):
         raise _damaged(path, "it was edited after it was recorded")
-    path = folder / Path(manifest["file"]).name
+    path = os.path.join(folder, os.path.basename(manifest["file"]))
     data = read_bytes(path)
     if _checksum(data) != manifest["sha256"]:
         data = data.replace(b"\r\n", b"\n")  # git on Windows, where .gitattributes was lost
     if _checksum(data) != manifest["sha256"]:
-        is_pointer = data.startswith(b"version https://git-lfs")
-        raise _damaged(path, "it is a Git LFS pointer" if is_pointer else "its checksum differs")
+        raise _damaged(path, "its checksum differs")
     result = manifest.get("use")
     if "use_sha256" in manifest:
-        result = _read_json(folder / _RESULT)
+        result = _read_json(path := os.path.join(folder, _RESULT))
         if _checksum(result) != manifest["use_sha256"]:
-            raise _damaged(folder / _RESULT, "its checksum differs")
-    return StoredDump(folder.parent.name, manifest["serializer"], manifest, data, result)
+            raise _damaged(path, "its checksum differs")
+    label = os.path.basename(os.path.dirname(folder))
+    return StoredDump(label, manifest["serializer"], manifest, data, result)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: str) -> bytes:
     try:
-        return path.read_bytes()
+        data = files.read(path)
     except FileNotFoundError:
         raise StoreError(f"{path} is missing") from None
     except OSError as error:
         raise StoreError(f"{path} can't be read: {error.strerror}") from None
+    if data.startswith(_LFS_POINTER):
+        raise StoreError(f"{path} is a Git LFS pointer, and not the file; run `git lfs pull`")
+    return data
 
 
-def _read_json(path: Path) -> Any:
+def _read_json(path: str) -> Any:
     try:
         return json.loads(read_bytes(path))
     except ValueError as error:
         raise _damaged(path, f"it is not JSON: {error}") from None
 
 
-def _damaged(path: Path, why: str) -> StoreError:
+def _damaged(path: str, why: str) -> StoreError:
     return StoreError(f"{path} is damaged: {why}. Restore it from version control.")

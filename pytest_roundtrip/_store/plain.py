@@ -8,13 +8,13 @@ from typing import Any, Final
 
 from .._errors import OptionError
 from .._snapshot.elements import Elements, Tolerance
-from .._snapshot.model import NEGATIVE_ZERO, Cell, NodeKind, Recording, is_node
+from .._snapshot.model import NEGATIVE_ZERO, Cell, NodeKind, Recording, Snapshot, is_node
 from .._snapshot.parts import Numbers
 from .._snapshot.places import Place, branches, places
 from .._text import clip
 
 MOST_VALUES: Final = 1_000_000
-_STEP: Final = r"\.\w+|\[.*?\](?=$|[.\[ ])"
+_STEP: Final = r"""\.\w+|\[b?'(?:[^'\\]|\\.)*'\]|\[b?"(?:[^"\\]|\\.)*"\]|\[.*?\](?=$|[.\[ ])"""
 _DEEPEST: Final = 100
 # These depend on where and how the result was computed.
 _SKIPPED: Final = frozenset({"device", "requires_grad", "ragged size", "ragged symbol"})
@@ -25,20 +25,17 @@ def key_of(place: Place) -> str:
 
 
 def split(key: str) -> tuple[list[str], str]:
-    """The steps of a result's key after `use(obj)`, and the aspect that it names."""
+    """Return the steps of a result's key after `use(obj)`, and the aspect that it names."""
     steps = re.match(rf"(?:{_STEP})*", rest := key.removeprefix("use(obj)"))
     end = steps.end() if steps else 0
     return re.findall(_STEP, rest[:end]), rest[end:].strip()
 
 
-def array_checksums(record: Recording) -> dict[str, str]:
-    return {
-        key_of(below): cell.checksum()
-        for node, place in places(record)
-        if node in record.elements and place.topic is None
-        for below, cell in branches(record, node, place)
-        if isinstance(cell, Elements)
-    }
+def arrays(snapshot: Snapshot) -> Iterator[tuple[Place, Elements]]:
+    for node, place in places(snapshot):
+        if node in snapshot.elements and place.topic is None:
+            cells = branches(snapshot, node, place)
+            yield from ((below, cell) for below, cell in cells if isinstance(cell, Elements))
 
 
 def flatten(record: Recording, start: Place, with_arrays: bool = True) -> dict[str, Any]:
@@ -83,7 +80,7 @@ def _values(
         yield key_of(place), []
     else:
         for below, child in branches(record, cell[0], place):
-            if not below.path.endswith(">]") or "[<key #" not in below.path[len(place.path) :]:
+            if below.trail is place.trail or not below.trail[1].startswith("[<key #"):
                 yield from _values(record, child, below, (*above, cell[0]), with_arrays)
 
 
@@ -102,12 +99,11 @@ def _atom(value: object) -> Any:
 def differences(
     recorded: dict[str, Any], now: dict[str, Any], tolerance: Tolerance
 ) -> Iterator[tuple[str, str]]:
-    """Each key whose value differs, with a message."""
+    """Yield each key whose value differs, with a message."""
     for key in recorded | now:
         if key not in recorded or key not in now:
-            if "._" not in key:  # a library's private attributes come and go
-                value = clip(repr((recorded | now)[key]), 80)
-                yield key, f"missing; was {value}" if key in recorded else f"added; is {value}"
+            value = clip(repr(recorded.get(key, now.get(key))), 80)
+            yield key, f"missing; was {value}" if key in recorded else f"added; is {value}"
             continue
         before, after = recorded[key], now[key]
         if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):

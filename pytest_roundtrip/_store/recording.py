@@ -1,11 +1,12 @@
-"""Make the entries that `--roundtrip-store` writes."""
+"""Make the dumps that `--roundtrip-store` writes."""
 
 import hashlib
 import json
 import platform
 from importlib import metadata
-from typing import Any, Final
+from typing import Any
 
+from .._attempt import attempt
 from .._errors import OptionError
 from .._run import inline
 from .._run.original import Original
@@ -16,17 +17,16 @@ from .._text import type_name
 from .._use import conditions
 from .._use.calls import Call, Used
 from . import plain
+from .code import holds_code
 from .folder import StoredDump
-
-_CODE_MARKS: Final = (b"_create_code", b"CodeType")  # in what dill and cloudpickle write
 
 
 def structure(record: Recording) -> str:
-    """Tells two tests' objects apart. Arrays' values don't count: weights are often random."""
+    """Return a digest that tells objects apart. Weights are often random, so they don't count."""
     try:
         values = plain.flatten(record, Place(), with_arrays=False)
-    except OptionError:
-        values = {}
+    except OptionError:  # too large, so its outline stands for it
+        values = {"types": [form.type_name for form in record.forms], "sizes": record.starts}
     text = json.dumps(
         [type_name(type(record.object_at(0))) if record.forms else "", values], sort_keys=True
     )
@@ -34,7 +34,7 @@ def structure(record: Recording) -> str:
 
 
 def use_on(original: Original, copy: object) -> Used:
-    """From a fixed random state, so that a later run can give the same result."""
+    """Call `use` from a fixed random state, so that a later run can give the same result."""
     options = original.options
     assert options.use is not None
     with conditions.preserved():
@@ -58,8 +58,13 @@ def _versions(record: Recording) -> dict[str, str]:
     return versions
 
 
-def make_entry(original: Original, codec: Codec, label: str, test: str) -> StoredDump:
-    """For a serializer whose round trip has passed."""
+def has_code(codec: Codec, data: bytes) -> bool:
+    pickled, _ = attempt(codec.pickle_in or bytes, data)
+    return holds_code(pickled or data)
+
+
+def make_dump(original: Original, codec: Codec, label: str, test: str) -> StoredDump:
+    """Make the dump to store, for a serializer whose round trip has passed."""
     record = original.record
     data, error = original.dump(codec)
     if error is not None:
@@ -80,8 +85,8 @@ def make_entry(original: Original, codec: Codec, label: str, test: str) -> Store
         "test": test,
         "structure": structure(record),
         "versions": _versions(record),
-        "has_code": any(mark in data for mark in _CODE_MARKS),
+        "has_code": has_code(codec, bytes(data)),
         "devices": sorted(record.devices),
-        "arrays": plain.array_checksums(record),
+        "arrays": {plain.key_of(at): values.checksum() for at, values in plain.arrays(record)},
     }
     return StoredDump(label, codec.name, manifest, bytes(data), result)

@@ -1,6 +1,7 @@
 """Read and write files with the real calls."""
 
 import errno
+import re
 from _io import FileIO
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,17 @@ def write_all(descriptor: int, contents: bytes) -> None:
     left = memoryview(contents)
     while left:
         left = left[os.write(descriptor, left) :]
+
+
+def visible(folder: str) -> list[str]:
+    """Return the paths in a folder, without hidden names, in `natural_order`."""
+    names = (name for name in os.listdir(folder) if not name.startswith("."))
+    return [os.path.join(folder, name) for name in sorted(names, key=natural_order)]
+
+
+def natural_order(name: str) -> str:
+    """Return a key that sorts the numbers in a name by their value."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(40), name)
 
 
 def open_scratch() -> int:

@@ -26,12 +26,13 @@ class Used(NamedTuple):
     gradients: dict[tuple[str, ...], Snapshot] = {}  # noqa: RUF012
     text: str = ""
     error: BaseException | None = None
+    is_cut_short: bool = False  # it returned an iterator with more items than were read
 
     def detached(self) -> "Used":
-        """Plain data, which holds no part of the copy."""
+        """Return plain data, which holds no part of the copy."""
         result = self.result.detached() if isinstance(self.result, Recording) else self.result
         gradients = {path: _detached(each) for path, each in self.gradients.items()}
-        return Used(result, self.is_the_object, gradients, text=self.text)
+        return self._replace(result=result, gradients=gradients, error=None)
 
 
 def _detached(snapshot: Snapshot) -> Snapshot:
@@ -61,13 +62,16 @@ class Call:
         conditions.restore(self.under)
         watch = _libraries.load("torch_training").gradients_of if trainable else nullcontext
         with watch(trainable) as added:
-            result, error = run(lambda: _with_items(self.use(obj), obj))
+            returned, error = run(lambda: self.use(obj))
+            result, error = (None, error) if error else run(lambda: with_items(returned, obj))
         if error is not None:
             return Used(None, text=describe_error(error), error=without_machinery(error))
         is_the_object = result is None or result is obj
         used = Used(
             self.recorder.record(self.view(obj) if is_the_object else result), is_the_object
         )
+        if result is not returned and len(result) == MOST_ITEMS:  # type: ignore[arg-type]
+            used = used._replace(is_cut_short=True)
         if before is None or not added:
             return used
         places = places_of(before, trainable, Ignore(self.ignore))
@@ -83,6 +87,7 @@ class Call:
         return record, {node: tensor for node, tensor in tensors if torch.is_trainable(tensor)}
 
 
-def _with_items(result: object, obj: object) -> object:
+def with_items(result: object, obj: object) -> object:
+    """Return the first items in place of an iterator."""
     is_iterator = issubclass(type(result), Iterator) and not isinstance(result, io.IOBase)
     return list(islice(result, MOST_ITEMS)) if is_iterator and result is not obj else result  # type: ignore[call-overload]

@@ -36,7 +36,7 @@ def preserved() -> Iterator[Conditions]:
 
 
 def seeded() -> Conditions:
-    """The same in every run."""
+    """Return conditions that are the same in every run."""
     with preserved():
         random.seed(0)
         for _, runtime in _libraries.runtimes():
@@ -44,13 +44,18 @@ def seeded() -> Conditions:
         return current()
 
 
+def only_random(conditions: Conditions) -> Conditions:
+    runtimes = dict(_libraries.runtimes())
+    return {n: runtimes[n].only_random(s) if n in runtimes else s for n, s in conditions.items()}
+
+
 def pack(conditions: Conditions) -> dict[str, bytes]:
-    """Each library's apart, since loading one imports that library."""
+    """Pickle each library's apart, since loading one imports that library."""
     return {name: pickle.dumps(state) for name, state in conditions.items()}
 
 
 def unpack(packed: dict[str, bytes]) -> Conditions:
-    """In another process. A library that only the use imports gets its state then."""
+    """Load them in another process. A library that only the use imports gets its state then."""
     sys.meta_path.insert(0, _RestoreOnImport(packed))
     wanted = (name for name in packed if name == "random" or _libraries.is_imported(name))
     return {name: pickle.loads(packed[name]) for name in wanted}

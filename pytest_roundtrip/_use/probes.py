@@ -19,7 +19,6 @@ _SPARE_STEPS: Final = 50_000
 class Probed(NamedTuple):
     """A probe that raised, or whose result is compared."""
 
-    path: str
     steps: tuple[str, ...]
     probe: Probe
     text: str
@@ -33,6 +32,14 @@ def prints_root(snapshot: Recording) -> bool:
     return has_python_repr(type(snapshot.objects[0])) and _is_printable(snapshot)
 
 
+def why_not_printed(snapshot: Recording) -> str | None:
+    if snapshot.unsafe_to_read:
+        return "one of its tensors has no memory to read"
+    has_own_text = bool(snapshot.objects) and has_python_repr(type(snapshot.objects[0]))
+    is_endless = has_own_text and not _is_printable(snapshot)
+    return "its shared parts would make the text grow without end" if is_endless else None
+
+
 def planned(snapshot: Recording) -> list[tuple[int, Probe]]:
     probes = [] if snapshot.unsafe_to_read else snapshot.probes
     printed = any(node == 0 and probe.action == PRINT.action for node, probe in probes[:1])
@@ -40,7 +47,7 @@ def planned(snapshot: Recording) -> list[tuple[int, Probe]]:
 
 
 def run(snapshot: Recording, announce: Callable[[str], None] = lambda _: None) -> list[Probed]:
-    """`announce` is given each kind of action before it starts."""
+    """Run the probes. `announce` is given each kind of action before it starts."""
     found: list[tuple[int, Probe, str, BaseException | None]] = []
     action = None
     for node, probe in planned(snapshot):
@@ -55,13 +62,13 @@ def run(snapshot: Recording, announce: Callable[[str], None] = lambda _: None) -
         return []
     places = places_of(snapshot, {entry[0] for entry in found}, Ignore())
     return [
-        Probed(places[node].path, places[node].steps(), probe, text, error is not None, error)
+        Probed(places[node].steps(), probe, text, error is not None, error)
         for node, probe, text, error in found
     ]
 
 
 def _is_printable(snapshot: Recording) -> bool:
-    """`repr` repeats a shared part at each place, so on some graphs it would never end."""
+    """Say whether `repr`, which repeats a shared part at each place, would soon end."""
     if snapshot.revisits <= _FEW_REVISITS:
         return True
     limit = _SPARE_STEPS + 10 * len(snapshot.forms)

@@ -36,6 +36,10 @@ def here() -> Any:
     return torch.empty(0).device
 
 
+def has_any_accelerator() -> bool:
+    return has_cuda_or_xpu() or bool(torch.backends.mps.is_available())
+
+
 def has_cuda_or_xpu() -> bool:
     """Say whether an optimizer's step looks for a graph capture, which MPS doesn't have."""
     return bool(torch.cuda.is_available() or (hasattr(torch, "xpu") and torch.xpu.is_available()))

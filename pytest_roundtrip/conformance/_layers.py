@@ -7,7 +7,7 @@ from typing import Any, Final
 import torch
 from torch import nn
 
-from ._case import Case, Cases, has_accelerator, here, on
+from ._case import Case, Cases, has_any_accelerator, here, on
 
 Use = Callable[[Any], object]
 Layers = Iterator[tuple[str, tuple[Any, ...], Use | None]]  # names, arguments, use
@@ -126,7 +126,7 @@ _TABLE: Final = [*(row for n in (1, 2, 3) for row in _by_dimension(n)), *_losses
 def _where_it_would_move(device: str) -> str | None:
     return (
         "it moves its module to the accelerator"
-        if device in ("cpu", "meta") and has_accelerator()
+        if device in ("cpu", "meta") and has_any_accelerator()
         else None
     )
 

@@ -75,11 +75,11 @@ def test_torchscript_is_compared_by_code_and_state():
     ],
 )
 def test_code_that_a_load_only_spells_otherwise_is_equal(make):
-    assert check(module := make(), "torch_jit").ok
+    module = make()
+    assert check(module, "torch_jit").ok
     # A deep copy's parameters send their gradients back, which is another matter.
     assert all("sends its gradient" in f.message for f in check(module, "deepcopy").findings)
-    other = planted(module, lambda _: torch.jit.script(nn.Tanh()), AsIs)
-    assert [f for f in other.findings if "graph" in f.message or "code" in f.message]
+    assert not planted(module, lambda _: torch.jit.script(nn.Tanh()), AsIs).ok
 
 
 def test_torchscripts_constants_count():

@@ -29,3 +29,11 @@ def test_a_known_fault_covers_only_what_fits_it(known, left):
 def test_a_bad_known_fault_is_refused_at_once(fields):
     with pytest.raises(ValueError, match=r"unknown kind|neither an attribute|not a regular"):
         Known("why", **fields)
+
+
+def test_many_known_differences_hide_no_new_one():
+    rows, known = [Drops(lost=1) for _ in range(300)], Known("old", path="obj['rows']")
+    report = check({"rows": rows}, xfail={"pickle5": known})
+    assert (report.ok, "100 more" in str(report)) == (True, False)
+    report = check({"rows": rows, "deep": [[Drops(lost=1)]]}, xfail={"pickle5": known})
+    assert [finding.path for finding in report.findings] == ["obj['deep'][0][0].lost"]

@@ -72,6 +72,7 @@ def test_a_file_as_windows_saves_it_is_the_same(run_plain, baseline):
         ('"crash"', '"crashes"', "accepted.json, entry 2: unknown kind 'crashes'*"),
         ('"attribute": "tap", ', "", "accepted.json, entry 3: expected the keys*"),
         ("},\n  {", ", ", "the key 'type' is given twice*"),
+        ('"pickle5"}', '"pickle5", "stored": "yes"}', "entry 1: stored must be true or false*"),
         (": 1,", ": 2,", "format version 2, which is newer*"),
     ],
 )
@@ -80,3 +81,81 @@ def test_a_bad_edit_is_named_and_nothing_is_lost(run_plain, baseline, old, new, 
     result = run_plain(*SCAN, UPDATE)
     assert (result.ret, baseline.read_text()) == (pytest.ExitCode.USAGE_ERROR, edited)
     result.stderr.fnmatch_lines([f"*{message}"])
+
+
+CHECKS = "import garden\ndef test_it(roundtrip): roundtrip(garden.Rose(), serializers='pickle5')\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "other_test", "why"),
+    [
+        (["test_garden.py"], "pass", "named only part of the project"),
+        (["--ignore=test_other.py"], "pass", "left out some tests"),
+        (["--ignore-glob=*other.py"], "pass", "left out some tests"),
+        (["-p", "deselecting", "-n", "2"], "pass", "left out some tests"),
+        ([], "assert False", "had a failure"),
+        (["-n", "1"], "os._exit(1)", "had a failure"),
+        ([], "pytest.exit('enough', returncode=0)", "ended early"),
+        ([], "pass", None),
+        ([".", "-n", "2"], "pass", None),
+    ],
+)
+def test_an_update_removes_and_names_entries_only_after_a_whole_run(
+    pytester, run_plain, baseline, flags, other_test, why
+):
+    pytester.makepyfile(
+        garden=suite("garden_library").replace("threading.Lock()", "None"),
+        test_garden=CHECKS,
+        test_other=f"import os, pytest\ndef test_other(): {other_test}",
+        deselecting="def pytest_collection_modifyitems(config, items):\n"
+        "    config.hook.pytest_deselected(items=[items.pop()])",
+    )
+    result = run_plain(UPDATE, *flags)
+    assert ("Watered" in baseline.read_text()) == bool(why)
+    first = f"This run {why}." if why else "Baseline * removed 1."
+    result.stdout.fnmatch_lines([first, "  - dump of garden.Watered.tap under pickle5"])
+
+
+MANY = """
+import threading
+class Row:
+    def __init__(self, value): self.tag = value
+    def __getstate__(self): return STATE
+class Meta(Row):
+    def __init__(self, value): self.unit = value
+STATE = {}
+def build(values, *last): return [*map(Row, values), *map(Meta, last)]
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "value"),
+    [(MANY, "1"), (MANY.replace("STATE\n", "vars(self)\n"), "garden.threading.Lock()")],
+    ids=["differences", "parts that can't be dumped"],
+)
+def test_many_accepted_findings_hide_no_new_one(pytester, run_plain, library, value):
+    test = CHECKS.replace("garden.Rose()", f"garden.build([{value} for _ in range(300)])")
+    pytester.makepyfile(garden=library, test_garden=test)
+    run_plain(UPDATE)
+    assert run_plain().ret == 0
+    pytester.makepyfile(test_garden=test.replace("(300)]", f"(300)], {value}"))
+    run_plain().stdout.fnmatch_lines(["E *obj?300?.unit*"])
+
+
+def test_an_entry_for_a_stored_file_covers_only_stored_files(pytester, run_plain, baseline):
+    library = "class Pot:\n    def __init__(self):\n        self.size = 1\n"
+    stores = "import garden\ndef test_old(roundtrip): roundtrip.stored(garden.Pot(), 'pot')\n"
+    pytester.makepyfile(garden=library, test_garden=stores)
+    run_plain("--roundtrip-store=v1")
+    pytester.makepyfile(garden=(library := library + "        self.soil = 2\n"))
+    baseline.unlink()
+    run_plain(UPDATE)
+    assert baseline.read_text() == SAMPLE.with_name("baseline-1-stored.json").read_text()
+    assert run_plain().ret == 0
+
+    library += "    def __getstate__(self): return {'size': 1}\n"
+    pytester.makepyfile(garden=library, test_other=CHECKS.replace("Rose", "Pot"))
+    run_plain().assert_outcomes(failed=1, xfailed=1)
+    baseline.write_text(covering_both := baseline.read_text().replace(', "stored": true', ""))
+    assert run_plain().ret == run_plain(UPDATE).ret == 0
+    assert baseline.read_text() == covering_both

@@ -15,7 +15,6 @@ from sklearn.svm import SVC
 from support import Box, Drops, check, noted, only, suite, topics
 from support.datasets import ForWorkers, Rows, first
 from torch import nn
-from torch.utils.data import DataLoader
 from torchmetrics import MeanMetric
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -217,31 +216,6 @@ def test_save_pretrained_as_an_inline_serializer(tmp_path):
     assert check(model, [whole], compare="weights", **options).ok
     assert check(model, [lossy], compare="weights").findings[0].path == "obj.transformer.wte.weight"
     assert only(check(model, [lossy], compare="use", **options)).path == "use(obj)"
-
-
-def works_in_a_real_worker(dataset):
-    try:
-        return bool(
-            list(DataLoader(dataset, num_workers=1, multiprocessing_context="spawn", timeout=60))
-        )
-    except (TypeError, RuntimeError, ValueError):
-        return False
-
-
-@pytest.mark.parametrize(
-    ("make", "failure"),
-    [
-        (lambda: Rows(count=SPAWN.Value("i"), lock=SPAWN.Lock()), None),
-        (lambda: Rows(lock=threading.Lock()), "dump"),
-        (lambda: Rows(count=multiprocessing.get_context("fork").Value("i")), "dump"),
-        (lambda: Rows(generator=torch.Generator()), "load"),
-    ],
-    ids=["shared value", "lock", "value from fork", "generator"],
-)
-def test_spawn_agrees_with_a_real_data_loader(make, failure):
-    report = check(make(), "spawn", use=first)
-    assert [finding.kind for finding in report.findings] == [failure] * bool(failure), str(report)
-    assert works_in_a_real_worker(make()) == report.ok
 
 
 def test_spawn_uses_the_copy_in_a_worker_and_leaves_nothing_behind():

@@ -18,6 +18,7 @@ MIGRATION = """
         vars(self).update({"size": state.pop("radius", None)} | state)
 
     def diameter("""
+REAL_OS = "from pytest_roundtrip._system.real import os"
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
@@ -126,9 +127,9 @@ def test_git_on_windows_does_no_harm(pytester, run_plain, release):
 
 def test_a_folder_that_cannot_be_written_and_a_killed_run_lose_nothing(pytester, run_plain, stored):
     before = contents(stored)
-    pytester.makeconftest("import os\nos.fsync = lambda _: os._exit(9)")
+    pytester.makeconftest(f"{REAL_OS}\nos.fsync = lambda _: os._exit(9)")
     assert run_plain("--roundtrip-store=v2").ret == 9
-    pytester.makeconftest("import os\ndef no(_): raise OSError(30, 'Read-only')\nos.fsync = no")
+    pytester.makeconftest(f"{REAL_OS}\ndef no(_): raise OSError(30, 'Read-only')\nos.fsync = no")
     run_plain("--roundtrip-store=v2").stdout.fnmatch_lines(["E *can't record in *: Read-only"])
     run_plain().assert_outcomes(passed=1)
     assert (contents(stored), (stored.parents[1] / "v2").exists()) == (before, False)

@@ -3,7 +3,7 @@
 from multiprocessing.reduction import ForkingPickler
 
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 
 class Rows(Dataset):
@@ -25,6 +25,34 @@ class ForWorkers(Rows):
 
 
 ForkingPickler.register(ForWorkers, lambda _: (ForWorkers, ()))
+
+
+class Sharded(Rows):
+    def __getitem__(self, index):
+        return info.worker_id if (info := get_worker_info()) else index  # the attribute is `id`
+
+
+class OnlyForTheFirstWorker(IterableDataset):
+    def __iter__(self):
+        return iter([] if (info := get_worker_info()) and info.id else [1])
+
+
+class Noisy(Dataset):
+    def __init__(self, generator):
+        self.generator = generator
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return self.generator.random()
+
+
+class Reseeded(Noisy):
+    def __getitem__(self, index):
+        if info := get_worker_info():
+            self.generator.seed(info.seed)
+        return self.generator.random()
 
 
 def first(dataset):
