@@ -18,6 +18,7 @@ __all__ = [
     "Serializer",
     "StoreError",
     "WorkerError",
+    "assert_resumes",
     "assert_roundtrip",
     "assert_stored",
     "assert_unsupported",

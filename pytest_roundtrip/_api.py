@@ -2,35 +2,26 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from re import Pattern
 from typing import Any, Literal, TypedDict, TypeVar
 
-from . import _context
-from ._attempt import is_out_of_device_memory
-from ._deadline import clock_stopped
+from . import _calls
 from ._errors import AdapterError as AdapterError
 from ._errors import CheckerError as CheckerError
 from ._errors import GraphTooLargeError as GraphTooLargeError
-from ._errors import NothingToRunError, UnknownOptionError
 from ._errors import OptionError as OptionError
 from ._errors import StoreError as StoreError
 from ._errors import WorkerError as WorkerError
-from ._ignore import patterns
 from ._options.known import Known as Known
-from ._options.merge import Layers, Options
-from ._options.parse import Refusal
-from ._options.table import parse_layer
 from ._report.findings import Finding as Finding
 from ._report.findings import Kind, Topic
-from ._report.report import Report, RoundtripError
-from ._run.check import Checked, Wanted, check
-from ._run.expected import IN_BASELINE, build_report
-from ._serializers import registry
+from ._report.report import Report
+from ._report.report import RoundtripError as RoundtripError
+from ._run.check import check
 from ._serializers.base import Serializer as Serializer
 from ._serializers.registry import register_serializer as register_serializer
-from ._snapshot.model import NO_OBJECT
 from ._snapshot.registry import register_adapter as register_adapter
 
 if sys.version_info >= (3, 11):
@@ -38,33 +29,40 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import Unpack
 
-registry.warm_up()  # before a test can mock what they import
-
 T = TypeVar("T")
 _Classes = type[BaseException] | tuple[type[BaseException], ...]
 _Expected = str | tuple[Kind | str, str] | Known
 _Topics = Topic | Literal["all"] | str
 
 
-class _Keywords(TypedDict, total=False):
-    serializers: str | Serializer | Iterable[str | Serializer]
-    protocols: str | int | Iterable[int]
+class _CommonKeywords(TypedDict, total=False):
     strict: bool | _Topics | Iterable[_Topics]
-    new_process: bool
-    crash_guard: Literal["auto", "always", "never"]
     timeout: float
     max_objects: int
     ignore: str | Iterable[str]
-    use: Callable[[Any], object] | None
-    probe: bool
     rtol: float
     atol: float
+    xfail: Mapping[str, _Expected | Sequence[_Expected]] | None
+
+
+class _Keywords(_CommonKeywords, total=False):
+    serializers: str | Serializer | Iterable[str | Serializer]
+    protocols: str | int | Iterable[int]
+    new_process: bool
+    crash_guard: Literal["auto", "always", "never"]
+    use: Callable[[Any], object] | None
+    probe: bool
     raises: _Classes | Mapping[str, _Classes] | None
     match: str | Pattern[str] | None
-    xfail: Mapping[str, _Expected | Sequence[_Expected]] | None
     before_load: Callable[[], object] | None
     fresh: Callable[[], object] | None
     compare: Literal["all", "weights", "use"]
+
+
+class _ResumeKeywords(_CommonKeywords, total=False):
+    checkpoints: str
+    ranks: int | None
+    resume_ranks: int | Iterable[int] | None
 
 
 def roundtrip_report(obj: object, /, **options: Unpack[_Keywords]) -> Report:
@@ -75,7 +73,7 @@ def roundtrip_report(obj: object, /, **options: Unpack[_Keywords]) -> Report:
         options: As for `assert_roundtrip`.
     """
     __tracebackhide__ = True
-    return _run(obj, options, check, wanted=Wanted.FINDINGS)[0]
+    return _calls.report_on(obj, options)
 
 
 def assert_roundtrip(obj: T, /, **options: Unpack[_Keywords]) -> T:
@@ -105,7 +103,7 @@ def assert_roundtrip(obj: T, /, **options: Unpack[_Keywords]) -> T:
         An unused copy of `obj` as it was passed in, made by the last serializer that passed.
     """
     __tracebackhide__ = True
-    copy: T = _assert(obj, options, check)
+    copy: T = _calls.assert_on(obj, options, check)
     return copy
 
 
@@ -117,7 +115,7 @@ def assert_unsupported(obj: object, /, **options: Unpack[_Keywords]) -> None:
         options: As for `assert_roundtrip`. `raises` is `TypeError` unless it is given.
     """
     __tracebackhide__ = True
-    _assert(obj, options, check, default_raises=(TypeError,))
+    _calls.assert_on(obj, options, check, default_raises=(TypeError,))
 
 
 def assert_stored(
@@ -141,106 +139,45 @@ def assert_stored(
     from ._store.named import StoredCheck
 
     caller = sys._getframe(1).f_globals.get("__file__")
-    _assert(obj, options, StoredCheck(name, file, caller).check)
+    _calls.assert_on(obj, options, StoredCheck(name, file, caller).check)
+
+
+def assert_resumes(
+    train: Callable[[Path, Path | None], object], /, **options: Unpack[_ResumeKeywords]
+) -> None:
+    """Check that a run that resumes from a checkpoint ends as one that was never interrupted.
+
+    Args:
+        train: Your program, called as `train(folder, checkpoint)`, each time in a new process. It
+            resumes from `checkpoint` unless that is None, writes its checkpoints into `folder`,
+            runs to its end, and returns what it trained.
+        options: Any of these keywords.
+            checkpoints: A glob for the checkpoints in `folder`. The default is `"*"`.
+            ranks: The number of processes in a run, with the environment that `torchrun` gives.
+            resume_ranks: That number for the resumed runs, or a list of such.
+            rtol, atol: The tolerance. Without them, values are exact.
+            ignore: Names and paths not to compare, such as `"result['start_epoch']"`.
+            strict: The topics whose notes fail: `"bookkeeping"` or `"all"`.
+            xfail: The failures to expect, under the key `"resume"`.
+            timeout: Seconds for one run.
+            max_objects: The most parts that the result may have.
+    """
+    __tracebackhide__ = True
+    _calls.assert_resumes(train, options)
 
 
 class Roundtrip:
     """The type of the `roundtrip` fixture.
 
     `roundtrip(obj)` is `assert_roundtrip`, `roundtrip.unsupported(obj)` is `assert_unsupported`,
-    and `roundtrip.stored(obj, name)` is `assert_stored`.
+    `roundtrip.stored(obj, name)` is `assert_stored`, and `roundtrip.resumes(train)` is
+    `assert_resumes`.
     """
 
     __call__ = staticmethod(assert_roundtrip)
     unsupported = staticmethod(assert_unsupported)
     stored = staticmethod(assert_stored)
+    resumes = staticmethod(assert_resumes)
 
     def __repr__(self) -> str:
         return "<roundtrip>"
-
-
-_Check = Callable[[object, Options, Wanted], Checked]
-
-
-def _assert(
-    obj: object, given: Mapping[str, object], how: _Check, default_raises: Refusal | None = None
-) -> Any:
-    __tracebackhide__ = True
-    report, checked = _run(obj, given, how, wanted=Wanted.COPY, default_raises=default_raises)
-    if not report.ok:
-        raise RoundtripError(report) from report._cause()
-    if checked.error:
-        raise checked.error
-    reasons = dict.fromkeys(reason for _, reason in report._expected)
-    is_accepted = reasons.keys() == {IN_BASELINE} and checked.copy is not NO_OBJECT
-    none_passed = {finding.serializer for finding, _ in report._expected} == set(
-        report._serializers
-    )
-    if none_passed and not is_accepted:
-        _context.current().xfail("; ".join(reasons))
-    return None if checked.copy is NO_OBJECT else checked.copy
-
-
-def _run(
-    obj: object,
-    given: Mapping[str, object],
-    how: _Check,
-    wanted: Wanted,
-    default_raises: Refusal | None = None,
-) -> tuple[Report, Checked]:
-    __tracebackhide__ = True
-    context, subject = _context.current(), type(obj).__name__  # a use can change it
-    try:
-        options = _options(given, context, default_raises)
-        with clock_stopped():
-            checked = how(obj, options, wanted)
-    except NothingToRunError as error:
-        context.skip(error)
-    except OptionError as error:
-        raise error.with_traceback(None) from None  # the mistake is in the call, not in here
-    except RuntimeError as error:
-        if is_out_of_device_memory(error):
-            error.args = (f"{error}\n{_OUT_OF_MEMORY}",)
-        raise
-    report, met = build_report(
-        subject,
-        checked.results,
-        options,
-    )
-    # Those from a marker or the ini file are meant for other checks too.
-    unused = sorted(checked.unused_ignores.intersection(patterns(given.get("ignore") or ())))
-    report = replace(
-        report,
-        _remarks=(*checked.remarks, *(f"ignore={entry!r} matched nothing" for entry in unused)),
-        _can_rerun=all(map(registry.is_known, report._serializers)),
-    )
-    # A report can't be added to later, so the expectations in its own call are settled now.
-    if not ((wanted > Wanted.FINDINGS or not given.get("xfail")) and context.defer(met)):
-        report.findings.extend(expected.unmet() for expected in met if not met[expected])
-    context.record(report, checked)
-    return report, checked
-
-
-_OUT_OF_MEMORY = (
-    "A check needs room on the device for the object and one copy, and for what use= allocates. "
-    "Check a smaller object, or check this one on the CPU."
-)
-
-
-def _options(
-    given: Mapping[str, object], context: _context.Context, default_raises: Refusal | None
-) -> Options:
-    if "devices" in given:
-        raise UnknownOptionError(
-            "devices= can't be given in a call: put it on the marker, and build the object "
-            "on roundtrip_device"
-        )
-    call = parse_layer(given)
-    if context.serializer and (clash := sorted(call.keys() & {"serializers", "protocols"})):
-        raise OptionError(
-            f"{clash[0]}= can't be given in a call in a marked test, which runs one serializer "
-            "at a time: put it on the marker"
-        )
-    markers, flags, ini = context.layers()
-    options = Layers((call, *markers), flags, ini).options(context.serializer, default_raises)
-    return replace(options, is_in_baseline=context.baseline(), test_modules=context.test_modules)

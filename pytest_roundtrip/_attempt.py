@@ -53,3 +53,10 @@ def without_machinery(error: BaseException) -> BaseException:
     if isinstance(error.__cause__, RecursionError):
         without_machinery(error.__cause__)
     return error.with_traceback(traceback)
+
+
+def from_the_users_frame(error: BaseException) -> BaseException:
+    """Cut the checker's own frames from the start of the traceback."""
+    return error.with_traceback(
+        next((e for e in entries(error) if not is_machinery(e.tb_frame)), None)
+    )

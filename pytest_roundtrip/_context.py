@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -32,8 +33,16 @@ class Context:
         """Take over these expectations, which a later check in the test may still meet."""
         return False
 
-    def record(self, report: Report, checked: Checked) -> None:
+    def record(self, report: Report, checked: Checked, seconds: float) -> None:
         pass
+
+    def progress(self) -> AbstractContextManager[Callable[[str], None]]:
+        """Return a context that gives the function to tell how far a check has got."""
+        return nullcontext(lambda _: None)
+
+    def writes_files(self) -> bool:
+        """Say whether this process writes the run's files, as only one of its ranks does."""
+        return True
 
     def baseline(self) -> Callable[[BaselineKey], bool] | None:
         """Return the function that says whether the baseline accepts a finding, if there is one."""

@@ -9,7 +9,7 @@ from ._errors import OptionError
 _QUOTED: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _SUBSCRIPT: Final = rf"""\[(?:{_QUOTED}|[^\]'"])+\]"""
 _ENTRY: Final = rf"(?:{_SUBSCRIPT}|[^,\s])+"
-_PATH: Final = rf"(?:obj|\*)(?:\.[\w*]|{_SUBSCRIPT}|\(\)|\*|(?<=[\w*])(?<!^obj)\w)*"
+_PATH: Final = rf"(?:obj|result(?=[.[])|\*)(?:\.[\w*]|{_SUBSCRIPT}|\(\)|\*|(?<=[\w*])(?<!^obj)\w)*"
 
 # Which patterns can still match, and how far each has got.
 Progress = frozenset[tuple[str, int]]
@@ -42,7 +42,10 @@ class Ignore:
     def __init__(self, entries: Iterable[str] = ()) -> None:
         self.names = frozenset(filter(str.isidentifier, entries))
         paths = frozenset((entry, 0) for entry in entries if entry not in self.names)
-        self.start = self.advance(_past_stars(paths), "obj")
+        # A resumed run's paths start at `result`.
+        self.start = frozenset().union(
+            *(self.advance(_past_stars(paths), r) for r in ("obj", "result"))
+        )
         self.used: set[str] = set()  # the entries that have covered something
 
     @staticmethod

@@ -26,15 +26,18 @@ _ADAPTERS: Final = {
         "torch_distributions",
         "torch_fx",
         "torch_script",
+        "torch_distributed",
     ),
 }
 
-# Each module has `get_state()`, `set_state(state)`, `seed()`, `sample()`, `prepare_child()`,
-# `audit_saves()` and `only_random(state)`.
+# Each module has the same functions, for a library's global state and for what a process needs.
 RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
 # Their classes are the material that other libraries' objects are made of.
 ARRAY_LIBRARIES: Final = frozenset({"numpy", "pandas", "torch"})
+
+ARRAY_CLASSES: Final = frozenset({"numpy.ndarray", "numpy.generic", "torch.Tensor"})
+TABLE_LIBRARIES: Final = frozenset({"pandas", "polars", "pyarrow", "tensordict"})
 
 # Classes, and modules of classes, whose dump, load, printing and finalizer can do no harm.
 INERT: Final = (
@@ -76,8 +79,18 @@ def runtimes() -> Iterator[tuple[str, ModuleType]]:
 
 
 def devices() -> ModuleType | None:
-    """The adapter that knows accelerators, if anything could be using one."""
+    """Return the adapter that knows accelerators, if anything could be using one."""
     return load("torch_devices") if is_imported("torch") else None
+
+
+def training() -> ModuleType | None:
+    """Return the adapter that knows what a training run's state is, if there could be any."""
+    return load("torch_resuming") if is_imported("torch") else None
+
+
+def ranks() -> ModuleType | None:
+    """Return the adapter that knows process groups, if there could be any."""
+    return load("torch_ranks") if is_imported("torch") else None
 
 
 def prepare_child() -> None:

@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy.random
+from xxhash import xxh3_64_intdigest
+
+from .._system.real import pickle
 
 
 def get_state() -> Any:
@@ -17,8 +20,20 @@ def sample() -> object:
     return numpy.zeros(1)
 
 
-def seed() -> None:
-    numpy.random.seed(0)
+def seed(value: int = 0) -> None:
+    numpy.random.seed(value)
+
+
+def random_digests() -> dict[str, int]:
+    return {"numpy": xxh3_64_intdigest(pickle.dumps(get_state()))}
+
+
+def limit_threads(count: int) -> None:
+    """numpy's own threads can't be set once it is imported."""
+
+
+def watch_steps(*_: object) -> None:
+    """numpy has no optimizers."""
 
 
 def prepare_child() -> None:

@@ -71,6 +71,20 @@ def set_state(state: dict[str, Any]) -> None:
                 module.set_device(saved[1])
 
 
+def random_states() -> dict[str, Any]:
+    """Return the state of each generator of the accelerators that are in use."""
+    used = ((n, m) for n, m in _accelerators() if _is_in_use(m) and hasattr(m, "get_rng_state_all"))
+    return {
+        f"torch on {name}:{index}": state
+        for name, module in used
+        for index, state in enumerate(module.get_rng_state_all())
+    }
+
+
+def is_any_in_use() -> bool:
+    return any(_is_in_use(module) for name, module in _accelerators() if name != "mps")
+
+
 def memory_in_use() -> int:
     used = (module for _, module in _accelerators() if _is_in_use(module))
     counted = (module for module in used if hasattr(module, "memory_allocated"))

@@ -7,9 +7,11 @@ from functools import cache, wraps
 from typing import Any, Final
 
 import torch
+from xxhash import xxh3_64_intdigest
 
 from .._system.real import os, pickle
 from . import torch_devices
+from .torch_values import host_bytes
 
 with suppress(ImportError):  # every load of a tensor would import it, in each child anew
     import torch.utils.serialization
@@ -71,12 +73,27 @@ def sample() -> object:
     return pickle.loads(pickle.dumps(torch.nn.Parameter(torch.zeros(1, device="cpu"))))
 
 
-def seed() -> None:
-    torch.manual_seed(0)
+def seed(value: int = 0) -> None:
+    torch.manual_seed(value)
+
+
+def random_digests() -> dict[str, int]:
+    states = {"torch": torch.get_rng_state(), **torch_devices.random_states()}
+    return {whose: xxh3_64_intdigest(host_bytes(state)) for whose, state in states.items()}
+
+
+def limit_threads(count: int) -> None:
+    torch.set_num_threads(count)
+
+
+def watch_steps(*arguments: Any) -> None:
+    from .torch_steps import StepWatch
+
+    StepWatch(*arguments)
 
 
 def prepare_child() -> None:
-    torch.set_num_threads(1)  # the thread pool is gone, and a large operation would wait for it
+    limit_threads(1)  # the thread pool is gone, and a large operation would wait for it
 
 
 @cache

@@ -81,6 +81,16 @@ def _host_bytes(address: int, size: int, keeping_alive: object) -> Any:
     return contents
 
 
+def host_bytes(tensor: Any) -> Any:
+    """Return a dense tensor's values as a buffer."""
+    if not (tensor.is_cpu and tensor.is_contiguous()):
+        tensor = tensor.detach().to("cpu").contiguous()
+    size, address = tensor.nbytes, tensor.data_ptr()
+    # A tensor whose storage was freed or is elsewhere keeps its shape.
+    is_there = address and tensor.untyped_storage().nbytes() >= size
+    return _host_bytes(address, size, tensor) if is_there else b""
+
+
 def upstream_memory(tensor: Any) -> set[Any]:
     """The memory of the leaves that a backward pass from this tensor would reach."""
     pending, seen, found = [tensor.grad_fn], set(), set()

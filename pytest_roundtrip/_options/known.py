@@ -48,6 +48,8 @@ class Known:
             return False
         if self.match is not None and not re.search(self.match, finding.message):
             return False
+        if self.path == "result" and finding.path.startswith("result"):
+            return True
         return self.path is None or Ignore(self._paths()).covers_path(finding._detail.steps)
 
 

@@ -44,6 +44,9 @@ class Options:
     # Gives the modules that the test runner imported in its own way.
     test_modules: Callable[[], Iterable[str]] = tuple
 
+    # Is told which serializer or run the check has reached.
+    on_progress: Callable[[str], None] = field(default=lambda _: None)
+
     @property
     def prints(self) -> bool:
         return self.probe and self.compare == "all"

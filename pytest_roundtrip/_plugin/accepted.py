@@ -30,7 +30,7 @@ class Accepted:
         self.found: set[BaselineKey] = set()
         self.checked: set[BaselineKey] = set()
         try:
-            if self.path and self.updates:
+            if self.path and self.updates and run.writes_files:
                 writable_path(str(self.path), "")
             if self.path and (self.path.exists() or not self.updates):
                 self.keys = baseline.read(self.path)
@@ -81,7 +81,7 @@ class Accepted:
     def write(self, why_partial: str | None) -> None:
         """Update the file. After part of a run nothing goes, as another test may still meet it."""
         self.why_partial = why_partial
-        if self.path and self.updates:
+        if self.path and self.updates and self.config.stash[settings.KEY].writes_files:
             baseline.write(
                 self.path, (self.keys | self.new) - (set() if why_partial else self.gone)
             )

@@ -73,7 +73,9 @@ def roundtrip() -> Roundtrip:
     """`roundtrip(obj)` checks that obj survives pickling; see also `.unsupported`, `.stored`."""
     # Session-scoped and stateless, so that Hypothesis has nothing to object to.
     from .._api import Roundtrip
+    from .._serializers.registry import warm_up
 
+    warm_up()
     return Roundtrip()
 
 

@@ -50,9 +50,9 @@ class Reporter:
 
             self.causes = Causes(run.scan)
         # Read now: a test may change the environment.
-        self.job_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        self.job_summary = os.environ.get("GITHUB_STEP_SUMMARY") if run.writes_files else None
         given = config.getoption(settings.flag("report"))
-        if given is not None and not self.is_worker:
+        if given is not None and run.writes_files and not self.is_worker:
             from .._system.files import writable_path
 
             try:

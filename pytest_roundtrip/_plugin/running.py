@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -18,7 +19,7 @@ from .._run.check import Checked
 from .._run.expected import IN_BASELINE
 from .._serializers import registry
 from .._text import printable
-from . import items, settings
+from . import items, progress, settings
 from .accepted import Accepted
 from .tally import Tally, without_parameter
 
@@ -53,6 +54,13 @@ class Session(Context):
     def store_folder(self) -> str | None:
         folder = self.config.stash[settings.KEY].store_folder
         return str(folder) if folder else None
+
+    def progress(self) -> AbstractContextManager[Callable[[str], None]]:
+        terminal = self.config.stash[settings.KEY].terminal
+        return super().progress() if terminal is None else progress.shown(terminal)
+
+    def writes_files(self) -> bool:
+        return self.config.stash[settings.KEY].writes_files
 
     def store_label(self) -> str | None:
         return self.config.stash[settings.KEY].store_label
@@ -89,8 +97,9 @@ class RunningTest(Session):
             self.met[expectation] = happened or self.met.get(expectation, False)
         return True
 
-    def record(self, report: Report, checked: Checked) -> None:
+    def record(self, report: Report, checked: Checked, seconds: float) -> None:
         self.tally.add(report)
+        self.tally.add_time(report._subject, seconds, checked.results)
         self.devices_met |= checked.devices
         if self.baseline():
             self.for_the_run["looked_for"].update(Accepted.of(self.config).looked_for(checked))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 import pytest
@@ -32,6 +33,9 @@ class Settings:
         self.updates_baseline = False
         self.store_label: str | None = None
         self.store_folder: Path | None = None
+        # Under torchrun, each rank has a pytest of its own.
+        self.writes_files = "WORLD_SIZE" not in os.environ or os.environ.get("RANK", "0") == "0"
+        self.terminal: int | None = None  # its descriptor, which no capture redirects
 
 
 KEY: Final[pytest.StashKey[Settings]] = pytest.StashKey()
@@ -101,6 +105,9 @@ def read(config: pytest.Config) -> Settings:
             run.store_label = plain_name("label", label)
         except ValueError as error:
             raise pytest.UsageError(f"{flag('store')}: {error}") from None
+    if os.isatty(1) and os.environ.get("TERM") != "dumb" and not hasattr(config, "workerinput"):
+        run.terminal = os.dup(1)
+        config.add_cleanup(partial(os.close, run.terminal))
     return run
 
 

@@ -6,8 +6,10 @@ from typing import Any, Final
 
 from .._report.findings import Finding
 from .._report.report import Report
+from .._run.result import SerializerResult
 from .._summaries.matrix import TestEntry, worst
 
+_SLOW_SECONDS: Final = 5
 _MOST_ENTRIES: Final = 500  # a property test can check thousands of objects
 
 
@@ -15,6 +17,7 @@ class Tally:
     def __init__(self, nodeid: str, serializer: str | None, device: str | None) -> None:
         self.nodeid, self.serializer, self.device = nodeid, serializer, device
         self.checks = self.left_out = 0
+        self.slow_checks: list[dict[str, Any]] = []
         self.remarks: set[str] = set()
         self.results: dict[str, str] = {}
         self.lists: dict[str, dict[Finding, dict[str, Any]]] = {
@@ -36,6 +39,12 @@ class Tally:
             self._keep("expected", finding, "xfailed", reason=_text(reason))
         for note in report.notes:
             self._keep("notes", note, "passed")
+
+    def add_time(self, subject: str, seconds: float, results: list[SerializerResult]) -> None:
+        if seconds > _SLOW_SECONDS and len(self.slow_checks) < _MOST_ENTRIES:
+            by_serializer = {str(r.serializer): round(r.seconds, 2) for r in results if r.seconds}
+            slow = {"subject": _text(subject), "seconds": round(seconds, 1)}
+            self.slow_checks.append(slow | {"by_serializer": by_serializer})
 
     def _keep(self, section: str, finding: Finding, result: str, **extra: str) -> None:
         self.results[finding.serializer] = worst(self.results[finding.serializer], result)
@@ -71,6 +80,7 @@ class Tally:
             notes=notes,
             left_out=self.left_out,
             remarks=sorted(map(_text, self.remarks)),
+            slow_checks=self.slow_checks,
         )
 
 

@@ -47,6 +47,8 @@ def render(
     left_out: int,
     remarks: Sequence[str],
     can_rerun: bool,
+    own_title: str | None,
+    own_advice: Sequence[str],
 ) -> str:
     failed = {finding.serializer for finding in findings}
     xfailed = {finding.serializer for finding, _ in expected}
@@ -67,12 +69,12 @@ def render(
     kind_width = max((len(kind) for kind, _, _ in rows), default=0)
     names_width = min(max((len(who) for _, who, text in rows if text), default=0), 32)
     lines = [
-        f"{clip(subject, 80)} {title}",
+        own_title if findings and own_title else f"{clip(subject, 80)} {title}",
         *(
             f"  {kind:{kind_width}}  {who:{names_width}}  {text}".rstrip()
             for kind, who, text in rows
         ),
-        *advice.lines(findings),
+        *(own_advice if own_title else advice.lines(findings)),
         *remarks,
     ]
     if findings and len(serializers) > 1 and can_rerun:

@@ -28,6 +28,9 @@ class Report:
     _remarks: tuple[str, ...] = ()
     # Whether a flag can name each of its serializers.
     _can_rerun: bool = True
+    # A first line for a failure, and the lines after its findings, in place of the usual ones.
+    _title: str | None = None
+    _advice: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -50,6 +53,8 @@ class Report:
             max(self._left_out.values(), default=0),
             self._remarks,
             self._can_rerun,
+            self._title,
+            self._advice,
         )
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from .._use import conditions, probes, views
 from . import live, printing, second_round, sources, usage
 from .original import Original
 from .printing import Printed
+from .ranks.check import check_in_ranks, needs_the_group
 from .result import Results, SerializerResult
 from .round import Round
 from .sources import Source
@@ -67,12 +68,17 @@ def check(
             original = replace(original, conditions=cleanup.enter_context(conditions.preserved()))
         records = [original.record]
 
+        if needs_the_group(original):
+            return _in_ranks(original, codecs, {})
+
         # 2 to 4. Dump, load, compare, print and drop. Use a copy from each that did no harm.
         first = Round(original, [*codecs.values()], cleanup)
         found = {
             r.serializer: live.with_use(original, codecs[r.serializer], r) for r in first.results()
         }
         results, copy = {name: found[name] for name in codecs}, NO_OBJECT
+        if any(result.source is Source.NEEDS_PROCESS_GROUP for result in results.values()):
+            return _in_ranks(original, codecs, results)
         if wanted >= Wanted.COPY:
             copy, results = live.unused_copy(original, codecs, results, cleanup)
         printed = first.print_original(results.values())
@@ -100,6 +106,17 @@ def check(
                 results = second_round.merged_after_use(later, codecs, results, second, filled)
 
         return _conclude(original, records, results.values(), printed, copy)
+
+
+def _in_ranks(original: Original, codecs: Mapping[str, Codec], tried: Results) -> Checked:
+    __tracebackhide__ = True
+    results, copy = (
+        {name: SerializerResult(name, Source.NEEDS_PROCESS_GROUP) for name in codecs},
+        None,
+    )
+    if not original.options.hooks_run_only_in_children:
+        results, copy = check_in_ranks(original, codecs, tried)
+    return _conclude(original, [original.record], results.values(), Printed(), copy)
 
 
 def _after_printing(

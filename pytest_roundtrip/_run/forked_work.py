@@ -54,6 +54,8 @@ class ChildSetup:
             devices.on_device_call(partial(_leave, send, Source.NEEDS_DEVICE))
             if self.host_tensors is not None:
                 devices.move_to_host(self.host_tensors)
+        if ranks := _libraries.ranks():
+            ranks.on_collective(partial(_leave, send, Source.NEEDS_PROCESS_GROUP))
         return ChildGuard(send, self.original, partial(_leave_if_device_error, send))
 
     def _serve(self, channel: Channel) -> None:

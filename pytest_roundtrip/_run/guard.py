@@ -26,8 +26,8 @@ NO_RESOURCES: Final = OwnedResources({}, {}, {})
 class Guard:
     """The guard of the test's own process, where nothing can be watched."""
 
-    # `use` may read and change the test's variables, so it runs nowhere else.
-    is_the_tests_thread = True
+    # Whether `use` runs here, and results keep their real exceptions.
+    has_live_results = True
 
     def step(self, name: str, extra_seconds: float = 0) -> None:
         """Announce a step, which gets `timeout` and this much more."""
@@ -58,7 +58,7 @@ class Guard:
 class WorkerGuard(Guard):
     """The guard of a process that is about to end: it reports each step, and blocks harm."""
 
-    is_the_tests_thread = False
+    has_live_results = False
 
     def __init__(self, send: Send, watch: HarmWatch) -> None:
         self.send, self.watch = send, watch

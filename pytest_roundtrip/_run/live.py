@@ -50,19 +50,27 @@ def with_use(original: Original, codec: Codec, result: SerializerResult) -> Seri
     return result
 
 
-def unused_copy(
-    original: Original, codecs: Mapping[str, Codec], results: Results, cleanup: ExitStack
-) -> tuple[Any, Results]:
-    """Return a copy from the last serializer that passed, or NO_OBJECT, and the results."""
+def result_to_copy(
+    original: Original, codecs: Mapping[str, Codec], results: Results
+) -> SerializerResult | None:
+    """Choose the last serializer that passed."""
     options = original.options
     usable = [result for result in results.values() if result.loaded and not result.is_harmful]
     # One that is expected to fail may yet do so in use. A baseline may accept any of them.
     usable.sort(key=lambda each: (not each.findings, each.serializer not in options.xfail))
     if not usable:
+        return None
+    may_be_accepted = options.is_in_baseline or codecs[usable[-1].serializer].stored
+    return usable[-1] if may_be_accepted or not usable[-1].findings else None
+
+
+def unused_copy(
+    original: Original, codecs: Mapping[str, Codec], results: Results, cleanup: ExitStack
+) -> tuple[Any, Results]:
+    """Return a copy for the caller, or NO_OBJECT, and the results."""
+    if (result := result_to_copy(original, codecs, results)) is None:
         return NO_OBJECT, results
-    result, codec = usable[-1], codecs[usable[-1].serializer]
-    if result.findings and not (options.is_in_baseline or codec.stored):
-        return NO_OBJECT, results
+    codec = codecs[result.serializer]
     local = original.with_options(new_process=False, use=None)
     if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
         (tried,) = run_round(local, [replace(codec, to_worker=False)], cleanup)

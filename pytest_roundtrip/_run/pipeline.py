@@ -9,6 +9,7 @@ from xxhash import xxh3_128_digest
 from .._guard.harm import Refused
 from .._guard.steps import DROP, DUMP, OWN_WORK_SECONDS
 from .._serializers.base import Codec
+from .._system.real import time
 from . import comparison, failures, new_process, sizes
 from .examine import Trial, examine
 from .guard import Guard
@@ -26,8 +27,9 @@ def run_serializer(
 
     The copy is held to `original`, and the object itself to `before`, its latest recording.
     """
+    started = time.monotonic()
     result = _dump_and_examine(original, codec, guard)
-    if not guard.is_the_tests_thread:
+    if not guard.has_live_results:
         result = result.as_plain_data()  # an exception would keep the copy from being finalized
     harm, warned = guard.finish()
     result = failures.with_blocked_actions(result, original.record, harm)
@@ -35,7 +37,9 @@ def run_serializer(
         guard.step("reading the original after the dump", OWN_WORK_SECONDS)
         result = _with_mutations(result, before, codec)
     ignores = frozenset(original.rules.ignore.used | before.rules.ignore.used)
-    return replace(result, warnings=warned, ignores_used=ignores)
+    return replace(
+        result, warnings=warned, ignores_used=ignores, seconds=time.monotonic() - started
+    )
 
 
 def _dump_and_examine(original: Original, codec: Codec, guard: Guard) -> SerializerResult:
@@ -72,7 +76,7 @@ def _examine_here(
         result = replace(result, loaded=True, entangled=result.entangled or copy is original.obj)
         if result.entangled or original.is_second_round:
             return Trial()
-        call = original.call if guard.is_the_tests_thread else None
+        call = original.call if guard.has_live_results else None
         return Trial(recording if original.options.prints else None, call.on_copy if call else None)
 
     error, probed, used = examine(partial(original.load, codec, data), compare, guard)

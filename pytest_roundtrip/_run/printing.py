@@ -31,7 +31,7 @@ class PrintOriginal(NamedTuple):
 
     def run(self, original: Original, codecs: Mapping[str, Codec], guard: Guard) -> Printed:
         probed = probes.run(original.record, lambda action: guard.step(f"{action} the original"))
-        if not guard.is_the_tests_thread:
+        if not guard.has_live_results:
             probed = [each._replace(error=None) for each in probed]
         if original.record.inert:
             return Printed(probed)

@@ -35,6 +35,7 @@ class SerializerResult:
     ignores_used: frozenset[str] = frozenset()
     remarks: tuple[str, ...] = ()
     is_of_stored_file: bool = False
+    seconds: float = 0.0
 
     @property
     def is_harmful(self) -> bool:

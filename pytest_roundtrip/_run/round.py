@@ -34,12 +34,15 @@ class Round:
         yield from map(self._run, left.values())
 
     def _run(self, codec: Codec) -> SerializerResult:
+        self.original.options.on_progress(codec.name)
         if not self.needs_guard:
             return run_inline(self._here, codec)
         tried = self._forked.run(codec)
         if not (tried.source.is_unguarded or tried.is_harmful):
             self._trust_natives()
-        if tried.source is Source.CHILD or self.original.options.hooks_run_only_in_children:
+        # What needs the process group runs later, in step with the other ranks.
+        is_settled = tried.source in (Source.CHILD, Source.NEEDS_PROCESS_GROUP)
+        if is_settled or self.original.options.hooks_run_only_in_children:
             return tried
         if tried.source.is_unguarded:
             return replace(run_unguarded(self._here, codec), source=tried.source)

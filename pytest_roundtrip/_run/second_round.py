@@ -24,14 +24,16 @@ def as_children_print_it(first: Original) -> Original:
     return replace(first, before_use=first.record, is_printed_only_in_children=True)
 
 
+def worth_repeating(first: Results) -> list[str]:
+    """Return the serializers to run again. One that could not dump or load has nothing to show."""
+    return [n for n, r in first.items() if not r.is_harmful and (r.loaded or not r.findings)]
+
+
 def run(
     later: Original, codecs: Mapping[str, Codec], first: Results, cleanup: ExitStack
 ) -> Results:
-    """Run the serializers again. One that could not dump or load has nothing new to show."""
-    again = [r for r in first.values() if not r.is_harmful and (r.loaded or not r.findings)]
-    results = (
-        run_round(later, [codecs[each.serializer] for each in again], cleanup) if again else []
-    )
+    again = [codecs[name] for name in worth_repeating(first)]
+    results = run_round(later, again, cleanup) if again else []
     return {result.serializer: result for result in results}
 
 

@@ -1,15 +1,14 @@
 """Run a large object's serializers in children that work at the same time."""
 
-import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Final
 
 from .._serializers.base import Codec
+from .._system import capacity
 from .._system.child import Child, Step, receive
 from .._system.processes import ForkError, Wait, can_fork
-from .._system.real import os
 from .forked_work import ChildSetup
 from .original import Original
 from .result import SerializerResult
@@ -34,17 +33,22 @@ def clean_results(
     """
     waiting = deque(sorted(codecs, key=lambda codec: not codec.is_slow))
     busy: list[Child] = []
+
+    def give_next(child: Child) -> None:
+        original.options.on_progress(waiting[0].name)
+        child.send(waiting.popleft().name)
+
     with suppress(ForkError):
         for _ in range(_number_of_children(original, codecs)):
             busy.append(cleanup.enter_context(ChildSetup(original, codecs).start()))
-            busy[-1].send(waiting.popleft().name)
+            give_next(busy[-1])
     while busy:
         child, message = receive(busy)
         if type(message) is Step or message is Wait.LIMITED:
             continue
         is_clean = _is_clean(message, original)
         if is_clean and waiting:
-            child.send(waiting.popleft().name)
+            give_next(child)
         else:
             waiting.clear()
             busy.remove(child)
@@ -73,10 +77,7 @@ def _number_of_children(original: Original, codecs: list[Codec]) -> int:
     is_plain = all(codec.runs_only_object_hooks for codec in codecs)
     if is_repeated or options.new_process or options.crash_guard == "never" or not is_plain:
         return 0
-    if sys.platform != "linux" or not can_fork() or "PYTEST_XDIST_WORKER" in os.environ:
-        return 0
-    free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    cores = len(os.sched_getaffinity(0))
-    count = min(cores, free // (_PEAK_FACTOR * size), len(codecs), _MOST_AT_ONCE)
+    fitting = (capacity.free_bytes() or 0) // (_PEAK_FACTOR * size) if can_fork() else 0
+    count = min(capacity.spare_cores(), fitting, len(codecs), _MOST_AT_ONCE)
     # With `use`, the test's process takes a core, to use a copy from each cleared serializer.
     return count - bool(options.use) if count > 1 else 0

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _POLL_SECONDS: Final = 0.05
 
 
-class _Abandoned(KeyboardInterrupt):
+class Abandoned(KeyboardInterrupt):
     """Ends a thread whose time is up. Neither a hook nor the pipeline catches its base."""
 
 
@@ -32,10 +32,10 @@ class TimedOut(Exception):
     """A step took longer than `timeout`. The message names the step."""
 
 
-class _ThreadGuard(Guard):
+class ThreadGuard(Guard):
     """The guard of a helper thread. It can't survive a crash, but it can give up on a hang."""
 
-    is_the_tests_thread = False
+    has_live_results = False
 
     def __init__(self, timeout: float) -> None:
         self.timeout, self.has_other_threads = timeout, threads.others_are_running()
@@ -43,6 +43,9 @@ class _ThreadGuard(Guard):
 
     def step(self, name: str, extra_seconds: float = 0) -> None:
         self.name, self.deadline = name, time.monotonic() + self.timeout + extra_seconds
+
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
 
     def on_endless_wait_in_worker(self) -> None:
         if self.has_other_threads:
@@ -72,8 +75,12 @@ def run_unguarded(original: Original, codec: Codec) -> SerializerResult:
 
 
 def in_thread(work: Callable[[Guard], T], timeout: float) -> T:
+    return run_in_thread(work, ThreadGuard(timeout))
+
+
+def run_in_thread(work: Callable[[ThreadGuard], T], guard: ThreadGuard) -> T:
     """Return what `work` does in a helper thread. Raises TimedOut if one of its steps hangs."""
-    guard, results, errors = _ThreadGuard(timeout), list[T](), list[BaseException]()
+    results, errors = list[T](), list[BaseException]()
     with predicting_crashes() as watch_this_thread:
 
         def run() -> None:
@@ -85,15 +92,15 @@ def in_thread(work: Callable[[Guard], T], timeout: float) -> T:
 
         (thread := threading.Thread(target=run, name="roundtrip-guard", daemon=True)).start()
         try:
-            while thread.is_alive() and time.monotonic() < guard.deadline:
+            while thread.is_alive() and not guard.is_late():
                 thread.join(_POLL_SECONDS)
         finally:
             if is_late := thread.is_alive():
                 # This ends a busy loop. A thread in a system call stays until that returns.
-                ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned)
+                ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, stop)
     if is_late:
-        raise TimedOut(ChildExit.of(None, timeout).describe(guard.name))
+        raise TimedOut(ChildExit.of(None, guard.timeout).describe(guard.name))
     if errors:
         raise errors.pop()
     return results.pop()

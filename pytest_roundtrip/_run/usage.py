@@ -15,6 +15,7 @@ from .._snapshot.places import Place
 from .._use.calls import MOST_ITEMS, Used
 from .original import Original
 from .result import Results, SerializerResult
+from .sources import Source
 
 _ABOUT_AS_MUCH: Final = 11  # tolerances come in powers of ten
 
@@ -68,7 +69,8 @@ def _judge(
     )
     found = _differences(original, expected, actual, rules)
     failing = [each for each in found.kept if not each.topic]
-    if failing and not result.suffix and all(each.rounding for each in failing):
+    may_repeat = not (result.suffix or result.source is Source.NEEDS_PROCESS_GROUP)
+    if failing and may_repeat and all(each.rounding for each in failing):
         found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
     return result.differing("use", found, options.strict if expected.is_the_object else ())
 

@@ -2,14 +2,19 @@
 
 import copyreg
 import io
+import sys
 from collections import ChainMap
 from dataclasses import replace
 from typing import Any
 
-import dill
-
 from . import capsules, pickles
 from .base import Codec
+
+_WAS_IMPORTED = "dill" in sys.modules
+import dill  # noqa: E402
+
+if not _WAS_IMPORTED:  # its import teaches Python's own pickler new types, and so joblib too
+    dill.extend(use_dill=False)
 
 
 class _Pickler(dill.Pickler):  # type: ignore[misc]

@@ -101,6 +101,8 @@ def get(name: str) -> Codec:
 def builtin(name: str) -> Codec:
     if name not in _made:
         file, *libraries = _BUILTIN[name]
+        with suppress(ImportError):  # first, since a file may have to see its library's import
+            import_module(f"{__package__}.{file}")
         for library in libraries:
             try:
                 import_module(library)

@@ -103,7 +103,8 @@ def _judge(difference: Difference) -> Difference:
 
 
 def _why_too_large(sent: Sent) -> str | None:
-    most = forkserver.MAXFDS_TO_SEND - 5  # it sends four of its own, and refuses the limit itself
+    # It refuses the limit itself, and it and a DataLoader each send four of their own.
+    most = forkserver.MAXFDS_TO_SEND - 9
     if len(sent.descriptors) <= most:
         return None
     return (

@@ -35,6 +35,11 @@ def registered_for(cls: type) -> UserParts | None:
     return entry[1] if entry else None
 
 
+def all_registered() -> dict[str, UserParts]:
+    """Return them by the name of their class, as another process knows it."""
+    return {type_name(cls): parts for cls, parts in _registered.values()}
+
+
 def checked(name: str, parts: UserParts) -> Adapter:
     """Wrap a user's function so that its mistakes are its own errors, and not findings."""
 

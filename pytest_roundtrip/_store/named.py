@@ -92,7 +92,9 @@ def _check_named(original: Original, home: str, context: _context.Context) -> Ch
         return require_results(checked)
     recorded = _record(original, home, label, tuple(missing), test)
     _require_same_object(target, test, structure)  # another worker may have come first
-    is_empty = not (folder.subfolders(target) or context.defer_empty_label(target))
+    is_empty = context.writes_files() and not (
+        folder.subfolders(target) or context.defer_empty_label(target)
+    )
     return checked._replace(
         results=[*checked.results, *recorded.results],
         remarks=checked.remarks + recorded.remarks,
@@ -135,6 +137,8 @@ def _record(
     # A fault that only the use brought about isn't in a dump from before it.
     sound = {r.serializer for r in checked.results if all(f.after_use for f in r.findings)}
     written = [dump for dump in dumps if dump.serializer in sound]
+    if not _context.current().writes_files():
+        return checked
     for dump in written:
         folder.write(home, dump)
     return checked._replace(remarks=(*checked.remarks, *_remarks(home, label, names, written)))

@@ -26,6 +26,7 @@ class TestEntry(TypedDict):
     notes: list[dict[str, Any]]
     left_out: int
     remarks: list[str]
+    slow_checks: list[dict[str, Any]]
 
 
 @dataclass

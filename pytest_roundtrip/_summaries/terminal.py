@@ -14,6 +14,8 @@ from .matrix import Row, TestEntry
 _WIDTH: Final = 80
 _LEAST_NAME_WIDTH: Final = 30
 _MOST_NOTES: Final = 10
+_MOST_SLOW: Final = 5
+_OLD_PROTOCOLS: Final = ("pickle0", "pickle1", "pickle2")
 _MARKS: Final = {"passed": ".", "failed": "F", "xfailed": "x", None: ""}
 _SHORT: Final = {"pickle": "p", "dill": "dill", "cloudpickle": "cp"}
 
@@ -31,10 +33,27 @@ def lines(entries: Sequence[TestEntry], verbose: bool) -> Iterator[str]:
     for name, remark in remarks[: None if verbose else _MOST_NOTES]:
         line = _fit(f"{name}: {remark}", 4 * _WIDTH)
         yield from textwrap.wrap(line, _WIDTH, initial_indent="- ", subsequent_indent="| ")
+    if len(remarks) > _MOST_NOTES and not verbose:
+        yield f"- and {len(remarks) - _MOST_NOTES:,} more remarks; -v lists them"
+    yield from _slowest(entries)
     for line in matrix.totals(entries):
         yield from textwrap.wrap(line, _WIDTH)
     if not verbose and any(entry["notes"] for entry in entries):
         yield "Notes are differences that fail only under --roundtrip-strict; -v lists them."
+
+
+def _slowest(entries: Sequence[TestEntry]) -> Iterator[str]:
+    checks = [(entry["id"], each) for entry in entries for each in entry["slow_checks"]]
+    checks = sorted(checks, key=lambda pair: -pair[1]["seconds"])[:_MOST_SLOW]
+    if checks:
+        yield "The slowest checks:"
+    for test, check in checks:
+        times = check["by_serializer"]
+        line = f"{check['seconds']:.0f} s, {check['subject']} in {test}"
+        if sum(times.get(name, 0) for name in _OLD_PROTOCOLS) > sum(times.values()) / 2:
+            line += '; protocols 0 to 2 took most of that, and protocols="3-5" leaves them out'
+        line = _fit(line, 4 * _WIDTH)
+        yield from textwrap.wrap(line, _WIDTH, initial_indent="- ", subsequent_indent="| ")
 
 
 def _heading(serializer: str) -> str:

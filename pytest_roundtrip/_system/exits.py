@@ -14,6 +14,7 @@ _FRAME: Final = re.compile(
 _MACHINERY: Final = re.compile(
     r"[/\\](pytest_roundtrip|dill|cloudpickle|ctypes)[/\\]|[/\\](pickle|copyreg|copy|serialization)\.py$"
 )
+_LIBRARY: Final = re.compile(r"-packages[/\\]|[/\\][Ll]ib[/\\](python[\d.]+[/\\])?\w+\.py$|^<")
 # What the Objective-C runtime, CoreFoundation and Metal print.
 _FORBIDDEN_AFTER_FORK: Final = re.compile(
     r"when fork\(\) was called|process has forked and you cannot|child side of fork"
@@ -44,6 +45,16 @@ class ChildExit(NamedTuple):
         """Whether macOS ended the process for using, after a fork, what forbids that."""
         return bool(_FORBIDDEN_AFTER_FORK.search(self.output))
 
+    def where(self) -> str:
+        """Name the innermost function, and the project's own that led there, if that is another."""
+        start = fatal.start() if (fatal := _FATAL.search(self.output)) else len(self.output)
+        frames = [
+            f for f in _FRAME.finditer(self.output, start) if not _MACHINERY.search(f["file"])
+        ]
+        own = (frame for frame in frames if not _LIBRARY.search(frame["file"]))
+        shown = dict.fromkeys(map(_spelt, filter(None, (*frames[:1], next(own, None)))))
+        return ", itself ".join(shown)
+
     def describe(self, step: str) -> str:
         """Say what ended the process, in which function, and what it printed last."""
         fatal = _FATAL.search(self.output)
@@ -51,10 +62,14 @@ class ChildExit(NamedTuple):
         text = f"{self.cause} during {step}"
         for frame in _FRAME.finditer(self.output, start):  # innermost first
             if not _MACHINERY.search(frame["file"]):
-                file = re.split(r"[/\\]", frame["file"])[-1]
-                text += f", in {frame['function']} ({file}:{frame['line']})"
+                text += f", {_spelt(frame)}"
                 break
             if re.search(r"pytest_roundtrip[/\\]_(attempt|run)", frame["file"]):
                 break  # where the checker called in
         printed = self.output[:start].strip().splitlines()
         return f"{text}: {clip(printed[-1].strip(), 200)}" if printed else text
+
+
+def _spelt(frame: re.Match[str]) -> str:
+    file = re.split(r"[/\\]", frame["file"])[-1]
+    return f"in {frame['function']} ({file}:{frame['line']})"

@@ -12,7 +12,18 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Final
 
-__all__ = ["fcntl", "os", "pickle", "select", "shutil", "signal", "subprocess", "tempfile", "time"]
+__all__ = [
+    "fcntl",
+    "glob",
+    "os",
+    "pickle",
+    "select",
+    "shutil",
+    "signal",
+    "subprocess",
+    "tempfile",
+    "time",
+]
 
 _PRIVATE: Final = {*__all__, "genericpath", "ntpath", "posixpath", "selectors"}
 # Running signal.py again would replace the enums of the public module.
@@ -44,6 +55,7 @@ def _load(name: str) -> ModuleType:
 
 if TYPE_CHECKING:
     import fcntl
+    import glob
     import os
     import pickle
     import select
@@ -60,4 +72,4 @@ else:
         vars(os)["environ"] = sys.modules["os"].environ
     fcntl = None if sys.platform == "win32" else _load("fcntl")
     pickle, select, shutil, signal = map(_load, ("pickle", "select", "shutil", "signal"))
-    subprocess, tempfile, time = map(_load, ("subprocess", "tempfile", "time"))
+    glob, subprocess, tempfile, time = map(_load, ("glob", "subprocess", "tempfile", "time"))

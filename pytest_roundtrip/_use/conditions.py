@@ -1,15 +1,14 @@
 """The global state that a use's result depends on: above all, the random generators."""
 
 import random
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from .. import _libraries
 from .._system.real import pickle
+from .imports import on_later_import
 
 Conditions = dict[str, Any]
 
@@ -56,29 +55,11 @@ def pack(conditions: Conditions) -> dict[str, bytes]:
 
 def unpack(packed: dict[str, bytes]) -> Conditions:
     """Load them in another process. A library that only the use imports gets its state then."""
-    sys.meta_path.insert(0, _RestoreOnImport(packed))
+
+    def restore_later(name: str, runtime: ModuleType) -> None:
+        if name in packed:
+            runtime.set_state(pickle.loads(packed[name]))
+
+    on_later_import(restore_later)
     wanted = (name for name in packed if name == "random" or _libraries.is_imported(name))
     return {name: pickle.loads(packed[name]) for name in wanted}
-
-
-class _RestoreOnImport:
-    def __init__(self, packed: dict[str, bytes]) -> None:
-        self.packed = packed
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, _: object = None
-    ) -> ModuleSpec | None:
-        if name not in self.packed or name not in _libraries.RUNTIMES:
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
-        if spec and (loader := spec.loader):
-            execute = loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                execute(module)
-                runtime = _libraries.load(_libraries.RUNTIMES[name])
-                runtime.set_state(pickle.loads(self.packed[name]))
-
-            loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec

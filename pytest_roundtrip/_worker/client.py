@@ -32,10 +32,15 @@ def start_job(
     environment: ImportEnvironment,
     timeout: float,
     descriptors: Sequence[int] = (),
+    variables: dict[str, str] | None = None,
 ) -> Child:
-    """Start `work` in a fork of the warm process that has made the imports of `chain`."""
+    """Start `work` in a fork of the warm process that has made the imports of `chain`.
+
+    `variables` take the place of the environment's, for the work alone.
+    """
+    own = environment._replace(environment=variables or environment.environment)
     if not processes.can_fork():
-        return start_job_without_fork(work, environment, timeout, descriptors)
+        return start_job_without_fork(work, own, timeout, descriptors)
     if not _warm or os.getpid() in _warm:
         start()
     try:
@@ -48,7 +53,18 @@ def start_job(
         except (EOFError, OSError):
             printed = files.read_tail(_warm[os.getpid()].output)[-500:]
             raise WorkerError(f"the new interpreter did not start: {printed}") from None
-    return _with_job(child, work, environment, descriptors)
+    return _with_job(child, work, own, descriptors)
+
+
+def warm_up(chain: Sequence[Imports], environment: ImportEnvironment) -> bool:
+    """Make the chain's imports now, and say whether all of them work ahead of a fork."""
+    if processes.can_fork():
+        start()
+        with suppress(EOFError, OSError):
+            connection, length = _connect(chain, environment)
+            connection.close()
+            return length == len(chain)
+    return False
 
 
 def start_job_without_fork(
@@ -101,7 +117,8 @@ def shut_down() -> None:
             worker.close()
 
 
-def _take_child(chain: Sequence[Imports], environment: ImportEnvironment, timeout: float) -> Child:
+def _connect(chain: Sequence[Imports], environment: ImportEnvironment) -> tuple[Channel, int]:
+    """Connect to the last warm process of the chain that works, and say how far along it is."""
     connection, far = Channel.pair()
     with ExitStack() as on_failure:
         on_failure.callback(connection.close)
@@ -115,7 +132,15 @@ def _take_child(chain: Sequence[Imports], environment: ImportEnvironment, timeou
                 connection.send(Branch(imports, environment))
                 _answer(connection, IMPORT_SECONDS / 4)
             except (EOFError, OSError):  # these imports fail ahead of a fork, so the job makes them
-                return _take_child(chain[:position], environment, timeout)
+                return _connect(chain[:position], environment)
+        on_failure.pop_all()
+    return connection, len(chain)
+
+
+def _take_child(chain: Sequence[Imports], environment: ImportEnvironment, timeout: float) -> Child:
+    connection, _ = _connect(chain, environment)
+    with ExitStack() as on_failure:
+        on_failure.callback(connection.close)
         connection.send(Fork())
         process = _RemoteProcess(_answer(connection, IMPORT_SECONDS), connection)
         channel, output = connection.receive_descriptors(2)

@@ -6,7 +6,7 @@ import gc
 import inspect
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Final, NoReturn
@@ -165,7 +165,7 @@ class _Server:
             near.close()
             self._close_inherited()
             before = set(sys.modules)
-            _import(imports.modules)
+            _import(imports)
             _Server(far, self.files | stamps(editable_files(sys.modules.keys() - before))).run()
 
         try:
@@ -179,11 +179,12 @@ class _Server:
         process.end(_EXIT_SECONDS)
 
 
-def _import(modules: tuple[str, ...]) -> None:
+def _import(imports: Imports) -> None:
     """Import the modules. Raises if a fork would not get all that they did."""
     os.environ.update(_libraries.IMPORT_ONLY_ENVIRONMENT)
-    for name in modules:
-        import_module(name)
+    for name in imports.modules:
+        with suppress(Exception) if imports.may_fail else nullcontext():
+            import_module(name)
     for library in _libraries.SLOW_IMPORTS:
         _libraries.adapter_modules(library)
     list(_libraries.runtimes())

@@ -4,11 +4,12 @@ import io
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
-from .._snapshot.classes import imported, is_installed, mro, namespace
+from .._snapshot.classes import imported, is_installed, is_own_code, mro, namespace
 from .._system.real import os, pickle
 from .._text import module_of
 from .import_environment import ImportEnvironment
@@ -33,6 +34,7 @@ class Imports(NamedTuple):
 
     modules: tuple[str, ...]
     fingerprint: int = 0
+    may_fail: bool = False  # a module that can't be imported is left to whoever needs it
 
 
 class _OwnCodeRuns(Exception):
@@ -115,7 +117,7 @@ def plan(
     first = next((i + 1 for i, name in enumerate(names) if not _is_plain(name)), len(names))
     for group in filter(None, (names[:first], names[first:])):
         is_plain = all(map(_is_plain, group))
-        chain.append(Imports(tuple(group), 0 if is_plain else _fingerprint(where)))
+        chain.append(Imports(tuple(group), 0 if is_plain else fingerprint(where)))
     return chain
 
 
@@ -130,9 +132,18 @@ def _packages_used_by(module: ModuleType) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
-def _fingerprint(where: ImportEnvironment) -> int:
+def fingerprint(where: ImportEnvironment) -> int:
     environment = {k: v for k, v in where.environment.items() if k != "PYTEST_CURRENT_TEST"}
     return hash((*where.path, where.directory, frozenset(environment.items())))
+
+
+def installed_modules() -> list[str]:
+    """Return the imported modules that are Python's or an installed package's, in their order."""
+    is_own = cache(is_own_code)
+    modules = ((n, m) for n, m in list(sys.modules.items()) if issubclass(type(m), ModuleType))
+    specs = ((n, object.__getattribute__(m, "__dict__").get("__spec__")) for n, m in modules)
+    named = (name for name, spec in specs if spec is not None and spec.name == name)
+    return [name for name in named if not is_own(name.partition(".")[0])]
 
 
 def editable_files(modules: Iterable[str]) -> list[str]:

@@ -24,6 +24,7 @@ NAMES = [
 def test_the_name_is_there_and_a_check_survives_without_it(name, monkeypatch, tmp_path):
     assert pydoc.locate(name) is not None
     monkeypatch.setitem(torch_devices._BUILT, "cuda", lambda: True)
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", id)
     obj = [torch.ones(1), Drops(lost=1), ActsWhenDropped(path=tmp_path, is_copy=False, act=id)]
     with monkeypatch.context() as patch:
         patch.delattr(name)

@@ -89,7 +89,8 @@ def drifting(size, noise=0.0):
 
 @pytest.mark.parametrize(
     ("use", "is_suggested"),
-    [(drifting(2e-7), True), (drifting(1e-4), False), (drifting(0, 1e-5), True), (drifting(2e-4, 1e-7), False)],
+    [(drifting(2e-7), True), (drifting(1e-4), False),
+     (drifting(0, 1e-5), True), (drifting(2e-4, 1e-7), False)],
     ids=["last place", "small but steady", "noisy", "far above the noise"],
 )  # fmt: skip
 def test_a_tolerance_is_suggested_only_on_evidence_of_rounding(use, is_suggested):

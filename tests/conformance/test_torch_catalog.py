@@ -101,7 +101,7 @@ def bare_outcome(name, device, serializer, fault):
 @on_reference
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.reason)
 def test_each_known_fault_happens_with_bare_calls(fault):
-    if fault.needs_accelerator and not torch.cuda.is_available():
+    if fault.needs_cuda_or_xpu and not torch.cuda.is_available():
         pytest.skip("needs an accelerator")
     device = "cpu" if fault.devices == ".*" else "meta"
     names = ["tensor.sparse_coo_uncoalesced"] if "sparse meta" in fault.reason else CASES

@@ -155,7 +155,7 @@ def test_an_entry_for_a_stored_file_covers_only_stored_files(pytester, run_plain
 
     library += "    def __getstate__(self): return {'size': 1}\n"
     pytester.makepyfile(garden=library, test_other=CHECKS.replace("Rose", "Pot"))
-    run_plain().assert_outcomes(failed=1, xfailed=1)
+    run_plain().assert_outcomes(failed=1, passed=1)
     baseline.write_text(covering_both := baseline.read_text().replace(', "stored": true', ""))
     assert run_plain().ret == run_plain(UPDATE).ret == 0
     assert baseline.read_text() == covering_both

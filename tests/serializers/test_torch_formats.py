@@ -69,7 +69,8 @@ def test_what_a_checkpoint_loses_is_found_with_advice_that_fits(name):
         (model := Net()).last.weight = nn.Parameter(torch.ones(2, 2))
         return model
 
-    assert "sharing" in only(check(Net(), name, fresh=untied)).message
+    expected = "sharing" if name == "state_dict" else "Missing key(s)"
+    assert expected in only(check(Net(), name, fresh=untied)).message
 
 
 def test_fresh_may_share_its_inputs_and_order_its_dicts_otherwise():

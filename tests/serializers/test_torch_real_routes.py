@@ -190,7 +190,7 @@ def test_an_exported_file(name):
 
 def loads_in(method, dataset):
     try:
-        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method, timeout=60)
+        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method, timeout=15)
         return [row.item() for row in loader]
     except Exception:
         return None
@@ -210,7 +210,7 @@ def test_a_data_loaders_workers(method):
 
 
 def test_a_fork_servers_limit_and_repeated_numbers():
-    for count, loads in ((250, True), (251, False)):
+    for count, loads in ((246, True), (247, False)):
         dataset = d.Rows(more=[torch.ones(1) for _ in range(count)])
         assert noted(check(dataset, "spawn")) == (set() if loads else {("size", "obj")})
         assert bool(loads_in("forkserver", dataset)) == loads

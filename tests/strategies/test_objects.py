@@ -93,7 +93,8 @@ def test_one_planted_change_is_found_at_its_place(obj, change, data):
         replace(flip_a_bit(value) if change == "bit" else change_the_type(value))
         damaged.append((root, node, step))
 
-    findings = planted(obj, damage).findings
+    # The damage tells the test where it was done, which a child couldn't.
+    findings = planted(obj, damage, crash_guard="never").findings
     root, node, step = damaged[0]
     if node is None:
         assert any("sharing" in finding.message for finding in findings)

@@ -97,7 +97,7 @@ def test_a_write_that_fails_late_keeps_the_old_report_and_says_so(pytester, run_
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path))
     report = pytester.makefile(".json", report="old")
     pytester.makepyfile("""
-        import os
+        from pytest_roundtrip._system.real import os
 
         def test_fills_the_disk(roundtrip):
             roundtrip([])

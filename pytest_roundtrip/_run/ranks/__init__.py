@@ -1,0 +1,1 @@
+"""Check an object inside a rank of a distributed program, in step with the other ranks."""
