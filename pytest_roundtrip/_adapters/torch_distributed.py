@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from .._snapshot.classes import attributes
-from .._snapshot.parts import Adapter, Label, Numbers, Parts, Text, fact
+from .._snapshot.parts import OPAQUE, Adapter, Label, Numbers, Parts, Text, fact
 from .torch_modules import LABELS, module_parts
 from .torch_tensors import subclass_parts
 
@@ -20,12 +20,15 @@ def _group(group: Any) -> Parts:
 
 
 def _mesh(mesh: Any) -> Parts:
-    return {
+    parts: Parts = {
         Label("device_type"): mesh.device_type,
         Label("shape"): Numbers(mesh.shape),
         Label("mesh_dim_names"): Text(mesh.mesh_dim_names),
-        fact("ranks"): Numbers(mesh.mesh.flatten().tolist()),
     }
+    try:
+        return parts | {fact("ranks"): Numbers(mesh.mesh.flatten().tolist())}
+    except ValueError:  # a part of a mesh asks the group for them, which may have been destroyed
+        return parts | OPAQUE
 
 
 def _dtensor(tensor: Any) -> Parts:
@@ -53,5 +56,6 @@ ADAPTERS = {
     ),
     f"{_FSDP}._fsdp_state.FSDPState": _RUN_TIME,
     f"{_FSDP}._fsdp_param_group.FSDPParamGroup": _RUN_TIME,
+    f"{_FSDP}._fsdp_param.FSDPParam": _RUN_TIME,
     "torch.distributed._composable.contract.RegistryItem": _RUN_TIME,
 }

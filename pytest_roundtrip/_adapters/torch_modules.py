@@ -1,5 +1,7 @@
 """`nn.Module`, with paths that read `obj.encoder[1].weight`."""
 
+import sys
+from types import FunctionType
 from typing import Any, Final
 
 from .._snapshot.classes import attributes, mro
@@ -38,6 +40,8 @@ _REGISTRIES, _COMPLETE = fact("hook registries"), Text("complete")
 
 def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
     parts = attributes(module, without)
+    if "torch.distributed.fsdp" in sys.modules:
+        parts |= {name: _without_fsdps(parts[name]) for name, _ in _HOOKS if parts.get(name)}
     # Hooks count by their order. Their keys come from a global counter, and mean nothing.
     for name, hooks in _HOOK_FLAGS:
         if marked := parts.pop(name, None):
@@ -56,6 +60,14 @@ def module_parts(module: Any, without: tuple[str, ...] = ()) -> Parts:
     if parts.pop("_compiled_call_impl", None) is not None:
         parts[fact("Module.compile()", "metadata")] = Text("in effect")
     return parts
+
+
+def _without_fsdps(hooks: dict[int, Any]) -> dict[int, Any]:
+    """Leave out FSDP2's own hooks. It adds them as it runs, and they hold its run-time state."""
+    functions = {key: attributes(hook).get("hook", hook) for key, hook in hooks.items()}
+    plain = {key: each for key, each in functions.items() if type(each) is FunctionType}
+    own = {k for k, f in plain.items() if str(f.__module__).startswith("torch.distributed.fsdp.")}
+    return {key: hook for key, hook in hooks.items() if key not in own}
 
 
 def _mark_recomputed(parts: Parts, hooks: Any) -> None:

@@ -23,6 +23,8 @@ def _is_a(obj: object, module: str, name: str) -> bool:
 
 def state_attributes(obj: object) -> Collection[str]:
     """Return the names under which a module, an optimizer or a scheduler keeps its state."""
+    if attributes_split_by_rank(obj):  # the optimizer inside it has the state
+        return ("param_groups",)
     if issubclass(type(obj), torch.optim.Optimizer):
         return "state", "param_groups"
     if issubclass(type(obj), LRScheduler | ReduceLROnPlateau):
@@ -35,7 +37,8 @@ def weight_attributes(obj: object) -> Collection[str]:
 
 
 def attributes_split_by_rank(obj: object) -> Collection[str]:
-    return ("optim",) if _is_a(obj, "torch.distributed.optim", "ZeroRedundancyOptimizer") else ()
+    is_split = _is_a(obj, "torch.distributed.optim", "ZeroRedundancyOptimizer")
+    return ("optim", "state", "_all_state_dicts") if is_split else ()
 
 
 class Shard(NamedTuple):

@@ -17,7 +17,7 @@ _QUESTIONS: Final = {
     "learning rate": "Is the scheduler's state in the checkpoint?",
     "batch": "Are the order of the data and the position in it in the checkpoint?",
     "random state": "Is that generator's state in the checkpoint, and restored last?",
-    "mode": "No state dict keeps a module's mode. Is it set again after the load?",
+    "training mode": "No state dict keeps a module's mode. Is it set again after the load?",
     "number of steps": "Is the step counter in the checkpoint, and is it off by one?",
 }
 _UNSEEN: Final = (
@@ -35,6 +35,7 @@ class Cause(NamedTuple):
     headline: str
     message: str
     advice: str
+    subjects: Sequence[str] = ()  # what was seen to differ
 
 
 def find(first: list[Run], resumed: list[Run], tolerance: Tolerance) -> Cause | None:
@@ -72,6 +73,7 @@ def _cause(step: int, subjects: list[str], texts: list[str]) -> Cause:
         f"{_listed([f'the {subject}' for subject in subjects])} {verb} at step {step}",
         f"at optimizer step {step}: {'; '.join(texts)}",
         advice + " ".join(_QUESTIONS[subject] for subject in subjects),
+        subjects,
     )
 
 
@@ -159,7 +161,9 @@ class _Runs:
         modes = (name for name, mode in mine.modes.items() if theirs.modes.get(name, mode) != mode)
         if name := next(modes, None):
             was = mine.modes[name]
-            yield _Difference("mode", f"training of {clip(name, 80)}: {was} became {not was}")
+            yield _Difference(
+                "training mode", f"training of {clip(name, 80)}: {was} became {not was}"
+            )
 
     def _entries(self, mine: StepRecord, theirs: StepRecord) -> list[str]:
         found: dict[str, str] = {}

@@ -113,7 +113,7 @@ class _Runner:
         if run.failure:
             return run
         endings = [each.ending for each in run.finished.values() if each.ending]
-        if not any(ending.roles for ending in endings):
+        if not any(ending.has_values for ending in endings):
             raise OptionError(
                 "train must return what it trained, such as the model, or a dict of the model, "
                 "the optimizer and any counters; it returned nothing that can be compared"
@@ -131,7 +131,7 @@ class _Runner:
         return run
 
     def resuming(self, writer: Run, name: str, size: int | None) -> Run:
-        shown = f"{name}, written after resuming from {writer.name}" if writer.name else name
+        shown = f"{name} after {writer.name}" if writer.name else name
         if size != self.plan.ranks and not writer.name:
             shown += f" on {plural(size or 1, 'rank')}"
         return self._new_run(shown, size, (writer.job.folder, name))

@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count
 from typing import Any, Final, NamedTuple
 
 from .._compare.cells import ABSENT, describe, same_atom
 from .._compare.matching import Matcher
 from .._ignore import Ignore
-from .._snapshot.elements import Elements, Tolerance
+from .._snapshot.elements import Elements, Rounding, Tolerance
 from .._snapshot.model import NAN, NEGATIVE_ZERO, Cell, NodeKind, Snapshot, is_node
 from .._snapshot.parts import ITEMS, UNREAD, Numbers, Style, Text, fact
 from .._snapshot.places import Place, is_ignored, label_of
@@ -23,6 +25,7 @@ class Change(NamedTuple):
     # Of each run's cell. Where only one run has the part, those of its container.
     positions: tuple[int, int]
     is_split_by_rank: bool = False
+    rounding: Rounding | None = None
 
     @property
     def text(self) -> str:
@@ -36,6 +39,7 @@ class _Pair(NamedTuple):
     second: int | None
     place: Place
     holder: tuple[int, int] = (0, 0)  # the positions of the cells that hold them
+    detour: int = 0
 
     @property
     def positions(self) -> tuple[int, int]:
@@ -56,15 +60,17 @@ class _Walk:
         self.matcher = Matcher(self.left, self.right, ignore.names)
         self.partners: dict[int, int] = {}
         self.visited: set[tuple[int, int]] = set()
+        self.pending: list[tuple[int, int, _Pair]] = []  # a heap, with the plainest path first
+        self.order = count()
         # Keys that are objects are paired last, once other paths have paired those objects.
-        self.public, self.private, self.unordered = deque[_Pair](), deque[_Pair](), deque[_Pair]()
+        self.unordered = deque[_Pair]()
         self.one_sided: list[_Pair] = []
 
     def run(self) -> Iterator[Change]:
-        self.public.append(_Pair(0, 0, Place("result", progress=self.ignore.start)))
-        while self.public or self.private or self.unordered:
-            if self.public or self.private:
-                yield from self._compare((self.public or self.private).popleft())
+        self.pending.append((0, 0, _Pair(0, 0, Place("result", progress=self.ignore.start))))
+        while self.pending or self.unordered:
+            if self.pending:
+                yield from self._compare(heappop(self.pending)[-1])
             else:
                 self._queue_entries(self.unordered.popleft())
         yield from filter(None, map(self._whole_parts, self.one_sided))
@@ -76,10 +82,11 @@ class _Walk:
         )
 
     def _queue(self, holder: _Pair, first: int | None, second: int | None, place: Place) -> None:
-        pair = _Pair(first, second, place, holder.positions)
+        is_further = place.trail is not holder.place.trail
+        detour = holder.detour + (_detour(place) if is_further else 0)
+        pair = _Pair(first, second, place, holder.positions, detour)
         if not same_atom(*self._cells(pair)):
-            is_private = place.topic or any(step.startswith("._") for step in place.steps())
-            (self.private if is_private else self.public).append(pair)
+            heappush(self.pending, (detour, next(self.order), pair))
 
     def _compare(self, pair: _Pair) -> Iterator[Change]:
         if is_ignored(pair.place, self.ignore):
@@ -147,16 +154,16 @@ class _Walk:
                 self._queue(pair, mine.get(name), theirs.get(name), place)
 
     def _items(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
-        count, new_count = len(self.left.children(i)), len(self.right.children(j))
-        is_log = count > new_count and i in self.first.returned
+        size, new_size = len(self.left.children(i)), len(self.right.children(j))
+        is_log = size > new_size and i in self.first.returned
         is_log = is_log and self.left.forms[i].type_name == "list"
-        skipped = count - new_count if is_log else 0
+        skipped = size - new_size if is_log else 0
         if is_log:
-            message = f"has {new_count:,} of the first run's {count:,} items, as a log does"
+            message = f"has {new_size:,} of the first run's {size:,} items, as a log does"
             yield Change(pair.place, message, Role.BOOKKEEPING, pair.positions)
-        for index in range(skipped, max(count, new_count)):
-            first = self.left.starts[i] + index if index < count else None
-            second = self.right.starts[j] + index - skipped if index - skipped < new_count else None
+        for index in range(skipped, max(size, new_size)):
+            first = self.left.starts[i] + index if index < size else None
+            second = self.right.starts[j] + index - skipped if index - skipped < new_size else None
             is_named = self.left.forms[i].kind is NodeKind.REFERENCE
             self._queue(pair, first, second, pair.place if is_named else pair.place.item(index))
 
@@ -193,7 +200,9 @@ class _Walk:
     def _values(self, pair: _Pair, before: Cell, after: Cell) -> Iterator[Change]:
         sides = (self.left, before), (self.right, after)
         if not same_atom(before, after) and (found := describe(*sides, pair.place, self.tolerance)):
-            yield self._change(pair, found.message, self._role(pair))
+            yield self._change(pair, found.message, self._role(pair))._replace(
+                rounding=found.rounding
+            )
 
     def _role(self, pair: _Pair) -> Role:
         if pair.place.topic:
@@ -224,6 +233,16 @@ class _Walk:
                 role = max(role, _highest_role(ending, cell[0], set(others)))
         found = describe((self.left, before), (self.right, after), pair.place, self.tolerance)
         return self._change(pair, found.message, role) if found else None
+
+
+def _detour(place: Place) -> int:
+    """Say how far a step leads from the path that a user would give, such as `model.fc.weight`."""
+    step = place.trail[1]
+    if place.topic:  # what is reached both ways must not pass for bookkeeping
+        return 1000
+    if step == "['params']" or step.startswith(".__"):
+        return 10
+    return int(step.startswith("._"))
 
 
 def _positions(snapshot: Snapshot, node: int) -> dict[Any, int]:

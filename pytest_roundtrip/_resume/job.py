@@ -55,6 +55,7 @@ class RunJob:
     def run(self, descriptors: list[int], send: Send) -> None:
         """With a descriptor, this is rank 0, which serves the ranks' store on that socket."""
         os.dup2(2, 1)
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         atexit._clear()  # those are the warm process's
         send(Step("loading train", IMPORT_SECONDS))
         random.seed(self.seed)

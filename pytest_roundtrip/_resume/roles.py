@@ -46,6 +46,12 @@ class Ending:
     # By node: the values of a sharded tensor, once the ranks' shares are joined.
     wholes: dict[int, Any] = field(default_factory=dict)
 
+    @property
+    def has_values(self) -> bool:
+        """Whether a difference in anything would be a finding."""
+        cells = (self.snapshot.cells[position] for position in self.roles)
+        return any(cell is not None and not is_node(cell) for cell in cells)
+
     def role_at(self, position: int) -> Role:
         return self.roles.get(position, Role.BOOKKEEPING)
 

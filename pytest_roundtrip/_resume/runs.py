@@ -123,7 +123,9 @@ class _Active:
 
     def _failure(self, child: Child, message: Failed | ChildExit) -> Failure:
         if isinstance(message, ChildExit):
-            return Failure("crash", self._who(child) + message.describe(child.step), message.output)
+            return Failure(
+                "crash", self._who(child) + message.describe(child.step), message.printed
+            )
         text = f"{self._who(child)}train raised {message.error.description}"
         return Failure("load", text, files.read_tail(child.output), message.error)
 
@@ -135,7 +137,7 @@ class _Active:
                 places.append(f"{self._who(child)}{where or f'in {child.step}'}")
             else:
                 places.append(f"{self._who(child)}had finished")
-        return Failure("timeout", f"{ended.cause}; {'; '.join(places)}", ended.output)
+        return Failure("timeout", f"{ended.cause}; {'; '.join(places)}", ended.printed)
 
     def close(self) -> None:
         with ExitStack() as stack:

@@ -44,5 +44,5 @@ def read(path: str) -> Iterator[StepRecord]:
     file = io.BytesIO(data := files.read(path) if os.path.exists(path) else b"")
     while file.tell() < len(data):
         step: StepRecord = pickle.load(file)
-        if step.batch or step.modes or any(step.rates) or step.weights_before != step.weights_after:
+        if step.batch or step.modes or step.weights_before != step.weights_after:
             yield step

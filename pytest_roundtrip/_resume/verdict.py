@@ -130,12 +130,11 @@ class Comparison:
     def _learn_from(self, run: Run, repeat: Run) -> bool:
         """Note the paths that differ between any two runs, and say if all arrays were equal."""
         between = list(self._between(run, repeat)) if _has_ended(repeat) else []
-        cells = {(rank, change.positions[0]) for rank, change in between}
-        self.volatile = {
-            change.place.steps()
-            for rank, change in self.changes(run)
-            if (rank, change.positions[1]) in cells
-        }
+        for side, each in enumerate((run, repeat)):  # either may happen to equal the first run
+            cells = {(rank, change.positions[side]) for rank, change in between}
+            self.volatile.update(
+                c.place.steps() for n, c in self.changes(each) if (n, c.positions[1]) in cells
+            )
         return all(change.role < Role.ARRAY for _, change in between)
 
     def _is_accepted(self, finding: Finding) -> bool:
@@ -149,6 +148,7 @@ class Comparison:
         if run.failure:
             return self._of_failure(run, run.failure)
         found: dict[tuple[object, ...], tuple[Role, Finding]] = {}
+        notes: dict[tuple[object, ...], Finding] = {}
         for rank, change in sorted(self.changes(run), key=lambda pair: -pair[1].role):
             role, text = change.role, change.text
             if role < Role.ARRAY and change.place.steps() in self.volatile:
@@ -157,22 +157,45 @@ class Comparison:
             topic = "bookkeeping" if role is Role.BOOKKEEPING else None
             finding = self._finding("mismatch", change.place, text + where, topic)
             if topic and topic not in self.options.strict:
-                self.notes.setdefault((finding._detail.steps, change.place.what), finding)
+                notes.setdefault((finding._detail.steps, change.place.what), finding)
             else:
                 found.setdefault((finding._detail.steps, change.place.what), (role, finding))
         left = [
             (role, finding) for role, finding in found.values() if not self._is_accepted(finding)
         ]
         findings = [finding for _, finding in found.values()]
+        # Beside a failure, bookkeeping would only follow from it.
+        kept = {key: note for key, note in notes.items() if not found or key[0] in self.volatile}
+        self.notes = kept | self.notes
         if not left:
             return _Judged(run, findings)
+        rounding = self._offer_of_tolerance(run)
         if left[0][0] > Role.BOOKKEEPING and (why := self._cause(run)):
             first = self._finding("mismatch", Place("result"), f"from {run.name}, {why.message}")
             # The differences only follow from the cause, so what accepts it accepts them.
             following = [] if self._is_accepted(first) else findings
-            return _Judged(run, [first, *following], why.headline, (why.advice,))
+            return _Judged(
+                run,
+                [first, *following],
+                why.headline,
+                (why.advice if why.subjects else rounding or why.advice,),
+            )
         advice = _offer_to_ignore([f for _, f in left]) if left[0][0] is Role.PLAIN else _LOST_STATE
-        return _Judged(run, findings, f"{clip(left[0][1].path, 160)} ends differently", (advice,))
+        return _Judged(
+            run, findings, f"{clip(left[0][1].path, 160)} ends differently", (rounding or advice,)
+        )
+
+    def _offer_of_tolerance(self, run: Run) -> str | None:
+        counted = (c for _, c in self.changes(run) if c.place.steps() not in self.volatile)
+        roundings = [change.rounding for change in counted if change.role > Role.BOOKKEEPING]
+        evident = [each.tolerance for each in roundings if each and each.is_evident]
+        if not evident or len(evident) < len(roundings):
+            return None
+        rtol, atol = map(max, zip(*evident, strict=True))
+        return (
+            "The ends differ only in the last digits, as when sums over ranks change their order: "
+            f"rtol={rtol:g}, atol={atol:g} would pass from this checkpoint."
+        )
 
     def _cause(self, run: Run) -> cause.Cause | None:
         return cause.find(_steps(self.first), _steps(run), self.tolerance)
@@ -205,8 +228,8 @@ class Comparison:
     def _remarks(self, tried: list[Run], repeated: tuple[Run, Run] | None) -> Iterator[str]:
         if repeated and (failure := repeated[1].failure):
             yield f"a second run from {repeated[1].name} failed: {failure.message}"
-        for rank, finished in self.first.finished.items():
-            ending = finished.ending or _NOTHING
+        for rank in self.first.finished:
+            ending = _ending(self.first, rank)
             if ending.shards.keys() - ending.wholes.keys():
                 yield f"rank {rank}'s shards were compared alone, as not all ranks return theirs"
         if (

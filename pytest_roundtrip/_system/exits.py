@@ -1,6 +1,8 @@
 """How a process ended before it was done."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Final, NamedTuple
 
 from .._text import clip
@@ -45,28 +47,30 @@ class ChildExit(NamedTuple):
         """Whether macOS ended the process for using, after a fork, what forbids that."""
         return bool(_FORBIDDEN_AFTER_FORK.search(self.output))
 
+    @property
+    def printed(self) -> str:
+        """What the process wrote before its stack."""
+        fatal = _FATAL.search(self.output)
+        return self.output[: fatal.start()] if fatal else self.output
+
+    def _frames(self) -> Iterator[re.Match[str]]:
+        """Yield the stack from the innermost frame to where the checker called in."""
+        for frame in _FRAME.finditer(self.output, len(self.printed)):
+            if re.search(r"pytest_roundtrip[/\\]_(attempt|run|resume)", frame["file"]):
+                return
+            if not _MACHINERY.search(frame["file"]):
+                yield frame
+
     def where(self) -> str:
         """Name the innermost function, and the project's own that led there, if that is another."""
-        start = fatal.start() if (fatal := _FATAL.search(self.output)) else len(self.output)
-        frames = [
-            f for f in _FRAME.finditer(self.output, start) if not _MACHINERY.search(f["file"])
-        ]
-        own = (frame for frame in frames if not _LIBRARY.search(frame["file"]))
-        shown = dict.fromkeys(map(_spelt, filter(None, (*frames[:1], next(own, None)))))
-        return ", itself ".join(shown)
+        frames = list(self._frames())
+        own = [frame for frame in frames if not _LIBRARY.search(frame["file"])]
+        return ", itself ".join(dict.fromkeys(map(_spelt, frames[:1] + own[:1])))
 
     def describe(self, step: str) -> str:
         """Say what ended the process, in which function, and what it printed last."""
-        fatal = _FATAL.search(self.output)
-        start = fatal.start() if fatal else len(self.output)
-        text = f"{self.cause} during {step}"
-        for frame in _FRAME.finditer(self.output, start):  # innermost first
-            if not _MACHINERY.search(frame["file"]):
-                text += f", {_spelt(frame)}"
-                break
-            if re.search(r"pytest_roundtrip[/\\]_(attempt|run)", frame["file"]):
-                break  # where the checker called in
-        printed = self.output[:start].strip().splitlines()
+        text = ", ".join((f"{self.cause} during {step}", *map(_spelt, islice(self._frames(), 1))))
+        printed = self.printed.strip().splitlines()
         return f"{text}: {clip(printed[-1].strip(), 200)}" if printed else text
 
 

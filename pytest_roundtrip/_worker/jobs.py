@@ -1,6 +1,9 @@
 """What the test's process and the other interpreter say to each other."""
 
+import marshal
 from collections.abc import Callable
+from io import BytesIO
+from types import CodeType
 from typing import Any, NamedTuple
 
 from .._attempt import attempt
@@ -31,12 +34,22 @@ def do_job(channel: Channel) -> None:
     pickle.loads(job.work)(descriptors, sender(channel))
 
 
+class _KeepsFileNames:
+    """Mixed into cloudpickle's pickler, which may drop the file names that a traceback needs."""
+
+    def reducer_override(self, obj: object) -> Any:
+        if type(obj) is CodeType:
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)  # type: ignore[misc]
+
+
 def pack(value: object, what: str) -> bytes:
     """Pickle a function of the user's, or data that may hold one. `what` names it in an error."""
-    packed, error = attempt(registry.builtin("cloudpickle").dumps, value)
+    build: Any = registry.builtin("cloudpickle").pickler
+    _, error = attempt(build(_KeepsFileNames, file := BytesIO()).dump, value)
     if error is not None:
         raise WorkerError(f"{what} can't be sent to the new interpreter: {describe_error(error)}")
-    return packed  # type: ignore[no-any-return]
+    return file.getvalue()
 
 
 def unpack(packed: bytes, what: str) -> Any:

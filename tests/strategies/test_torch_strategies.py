@@ -41,10 +41,16 @@ def flip_a_bit(tensor, data):
         element.unsqueeze(0).view(torch.uint8)[0] ^= bit
 
 
+# The damage draws from Hypothesis, which a child can't.
+IN_THIS_PROCESS = {"probe": False, "crash_guard": "never"}
+
+
 def paths(obj, damage):
     return {
         finding.path
-        for finding in planted(obj, lambda copy: (damage(copy), None)[1], probe=False).findings
+        for finding in planted(
+            obj, lambda copy: (damage(copy), None)[1], **IN_THIS_PROCESS
+        ).findings
     }
 
 

@@ -1,0 +1,122 @@
+"""`resumes` with ranks, on gloo."""
+
+import os
+import sys
+from functools import partial
+
+import psutil
+import pytest
+import torch
+from support import only
+from support.distributed import failing, replicated, save_in_the_background, sharded
+from support.simulations import failure
+
+from pytest_roundtrip import OptionError, assert_resumes
+from pytest_roundtrip._system import real
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux")
+ROUNDING = {"rtol": 1e-4, "atol": 1e-6}
+
+
+def test_state_that_only_rank_0_saves():
+    assert_resumes(replicated, ranks=2)
+    finding = only(failure(replicated, "rank 0's", ranks=2))
+    assert (finding.path, finding.message.endswith("1.pt, rank 1)")) == ("result['seen']", True)
+
+
+@pytest.mark.parametrize(
+    ("program", "fault", "options", "cause"),
+    [
+        (replicated, "optimizer", {"ranks": 4, **ROUNDING}, "is missing on rank 1, rank 2, rank 3"),
+        (partial(replicated, zero=True), "optimizer", {"ranks": 2}, "on rank 1"),
+        (
+            sharded,
+            "last shard",
+            {"ranks": 2},
+            "'exp_avg' of FSDPSequential.0.weight differs on rank 1",
+        ),
+        (partial(sharded, save=save_in_the_background), "last shard", {"ranks": 2}, "on rank 1"),
+        (partial(sharded, tensor_parallel=2), "last shard", {"ranks": 2}, "on rank 1"),
+        (sharded, "last shard", {"ranks": 2, "resume_ranks": [3, 1], **ROUNDING}, "'exp_avg'"),
+        (
+            partial(sharded, tensor_parallel=2),
+            "last shard",
+            {"ranks": 4, "resume_ranks": 2, **ROUNDING},
+            "'exp_avg'",
+        ),
+    ],
+    ids=["four ranks", "zero", "uneven", "async", "tensor parallel", "more and fewer", "two axes"],
+)
+def test_a_healthy_program_passes_and_a_planted_fault_is_named(program, fault, options, cause):
+    assert_resumes(program, **options)
+    message = failure(program, fault, **options).findings[0].message
+    assert (cause in message, "batch" in message) == (True, False), message
+
+
+def test_ddp_on_more_than_two_ranks_sums_in_another_order_after_a_restart():
+    assert "would pass from this checkpoint" in str(failure(replicated, ranks=4))
+    assert "would pass" not in str(failure(replicated, "optimizer", ranks=2))
+
+
+def test_a_sharded_optimizer_may_resume_on_other_ranks():
+    assert_resumes(partial(replicated, zero=True), ranks=2, resume_ranks=3, **ROUNDING)
+
+
+def test_a_sharded_tensor_is_compared_whole():
+    findings = failure(sharded, "last shard", ranks=2).findings
+    assert "of 15 elements differ" in next(
+        f.message for f in findings if f.path.endswith("0].weight")
+    )
+
+
+def variables(folder, checkpoint):
+    (folder / "1").touch(), (folder / "2").touch()
+    raise LookupError(*map(os.environ.get, ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR")))
+
+
+@pytest.mark.parametrize(
+    ("ranks", "text"), [(1, "'0', '0', '1', '127.0.0.1'"), (None, "None, None")]
+)
+def test_only_ranks_gives_torchruns_environment(ranks, text):
+    with pytest.raises(LookupError, match=text):
+        assert_resumes(variables, ranks=ranks)
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "words"),
+    [
+        ("raises", "load", ["rank 2: train raised ZeroDivisionError"]),
+        ("dies", "crash", ["rank 2: SIGABRT"]),
+        ("hangs", "timeout", ["rank 0: in barrier", "rank 2: in <lambda> (distributed.py"]),
+    ],
+)
+def test_the_finding_is_that_of_the_rank_that_failed(fault, kind, words):
+    finding = only(failure(failing, fault, ranks=3, timeout=5))
+    assert (finding.kind, [word for word in words if word not in finding.message]) == (kind, [])
+
+
+def test_fifty_checks_whose_ranks_die_or_hang_leave_nothing(tmp_path, monkeypatch):
+    def held():
+        family = [process := psutil.Process(), *process.children(recursive=True)]
+        ports = [each for member in family for each in member.net_connections("tcp")]
+        return len(family), ports, process.num_fds(), list(tmp_path.iterdir())
+
+    monkeypatch.setattr(real.tempfile, "tempdir", str(tmp_path))
+    failure(failing, "dies", ranks=2)
+    before = held()
+    for number in range(50):
+        fault = "dies" if number % 10 else "hangs"
+        assert (
+            "rank 1"
+            in only(failure(failing, fault, ranks=2, timeout=2 + 60 * (fault == "dies"))).message
+        )
+    assert held() == before
+
+
+def test_inside_a_rank_or_without_distributed_it_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_available", bool)
+    with pytest.raises(OptionError, match="this build of torch"):
+        assert_resumes(replicated, ranks=2)
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    with pytest.raises(OptionError, match="without torchrun"):
+        assert_resumes(replicated)

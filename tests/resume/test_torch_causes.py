@@ -1,0 +1,187 @@
+"""A failure names what differed going into the step at which the runs part, and nothing else."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from support import Box
+from support.simulations import failure
+from support.training import loop
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from pytest_roundtrip import assert_resumes
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+def compiled(model):
+    return torch.compile(model, backend="eager", fullgraph=True)
+
+
+def test_a_whole_checkpoint_passes():
+    assert_resumes(loop)
+
+
+def test_watching_does_not_break_a_compiled_model():
+    assert_resumes(partial(loop, wrap=compiled), checkpoints="[45].pt")
+
+
+@pytest.mark.parametrize(
+    ("fault", "headline", "message"),
+    [
+        ("weights", "the weights differ at step 2", "the weights of Sequential.3.bias differ"),
+        (
+            "optimizer",
+            "the optimizer differs at step 2",
+            "in the optimizer, 'exp_avg' of Sequential.0.weight differs",
+        ),
+        (
+            "scheduler",
+            "the learning rate differs at step 3",
+            "learning rate 0.00333333 became 0.005",
+        ),
+        ("position", "the batch differs at step 2", "the batch differs"),
+        ("torch", "the random state differs at step 2", "the random state of torch differs"),
+        ("numpy", "the random state differs at step 2", "the random state of numpy differs"),
+        ("Python", "the random state differs at step 2", "random state of Python's random differs"),
+        (
+            "mode",
+            "the training mode differs at step 3",
+            "training of Sequential.1: False became True",
+        ),
+        (
+            "one more",
+            "it takes 6 steps in all, and not 5",
+            "the number of steps differs: 5 became 6",
+        ),
+    ],
+)
+def test_the_cause_is_named(fault, headline, message):
+    report = failure(loop, fault)
+    first, *following = report.findings
+    assert str(report).splitlines()[0].endswith(f".pt: {headline}")
+    assert (first.path, first.message.endswith(message), ";" in first.message) == ("result", 1, 0)
+    assert len(following) == 3
+    assert following[-1].message.endswith("more parts")
+
+
+@pytest.mark.parametrize(
+    ("fault", "path"),
+    [("average", "result['average']"), ("buffer", "result['model'][1].running_mean")],
+)
+def test_a_loss_that_training_never_reads_needs_no_cause(fault, path):
+    report = failure(partial(loop, wrap=without_frozen_norm), fault)
+    assert [finding.path for finding in report.findings] == [path]
+
+
+def without_frozen_norm(model):
+    def call(batch):
+        with torch.no_grad():
+            model[1](model[0](batch))
+        return model[3](model[0](batch))
+
+    return call
+
+
+def test_the_other_checkpoints_are_listed_in_one_line():
+    lines = str(failure(loop, "mode")).splitlines()
+    assert "  also fails from 3.pt, 4.pt, 2.pt after 1.pt; passes from 1.pt" in lines
+
+
+def test_a_program_that_is_not_deterministic_is_called_so():
+    assert "isn't deterministic" in str(failure(loop, "nondeterminism"))
+    assert "isn't deterministic" not in str(failure(loop, "torch"))
+
+
+def test_what_was_seen_at_the_steps_never_fails_a_run():
+    ignored = "model", "optimizer", "average"
+    assert_resumes(partial(loop, fault="torch"), ignore=ignored)
+    with pytest.raises(pytest.xfail.Exception):
+        assert_resumes(partial(loop, fault="torch"), xfail={"resume": "no random state"})
+
+
+def test_a_tolerance_still_names_the_cause():
+    assert "learning rate" in failure(loop, "scheduler", rtol=1e-5).findings[0].message
+
+
+def framework(**attributes):
+    """An object of an installed package's class."""
+    vars(made := TensorDataset(torch.ones(1))).update(attributes)
+    return made
+
+
+class Own(nn.Module):
+    def __init__(self, count):
+        super().__init__()
+        self._count = count
+
+
+def with_buffer(value):
+    (module := nn.Module()).register_buffer("seen", torch.tensor(value))
+    return module
+
+
+def with_gradient(value):
+    (module := nn.Linear(1, 1)).weight.grad = torch.full((1, 1), float(value))
+    nn.init.ones_(module.weight), nn.init.ones_(module.bias)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("make", "fails"),
+    [
+        (lambda n: framework(_hidden=[with_buffer(n)]), True),
+        (lambda n: framework(_hidden=torch.optim.SGD([nn.Parameter(torch.ones(1))], n)), True),
+        (lambda n: framework(shadow={"a": np.full(2, n)}), True),
+        (lambda n: framework(_hidden=Own(n)), True),
+        (lambda n: framework(_hidden=Box(best=torch.tensor(n))), True),
+        (lambda n: {"loss": (np.float32(n),)}, True),
+        (lambda n: {"best": with_buffer(1) if n else None}, True),
+        (lambda n: torch.ones(2 - n), True),
+        (lambda n: framework(_cache=np.full(2, n)), False),
+        (lambda n: framework(step=n, loss=torch.tensor(n)), False),
+        (lambda n: framework(rows=iter([np.full(2, n)])), False),
+        (with_gradient, False),
+        (
+            lambda n: {"b": (1, 2.0), "a": 0} if n else {"a": 0.0, "b": [1, torch.tensor(2.0)]},
+            False,
+        ),
+    ],
+)
+def test_what_counts_in_the_result(make, fails):
+    def train(folder, checkpoint, fault=None):
+        (folder / "1").touch(), (folder / "2").touch()
+        return 1, make(int(checkpoint is not None))
+
+    if fails:
+        assert {finding.kind for finding in failure(train).findings} == {"mismatch"}
+    else:
+        assert_resumes(train)
+
+
+def test_a_program_that_ignores_its_checkpoint_gets_a_remark(pytester, run_plain, pytestconfig):
+    pytester.makepyfile("""
+        from support.training import loop
+
+        def train(folder, checkpoint):
+            import numpy, random
+            random.seed(0), numpy.random.seed(0)
+            return loop(folder, None)
+
+        def test_it(roundtrip, roundtrip_device):
+            roundtrip.resumes(train)
+    """)
+    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}", "-k", "cpu")
+    result.assert_outcomes(passed=1)
+    assert "does train use its checkpoint?" in " ".join(result.outlines).replace(" | ", " ")
+
+
+@pytest.mark.cuda
+@needs_cuda
+def test_on_cuda_after_the_test_has_used_it():
+    torch.ones(1, device="cuda", requires_grad=True).sum().backward()
+    assert_resumes(partial(loop, device="cuda"))
+    message = failure(partial(loop, device="cuda"), "torch").findings[0].message
+    assert message.endswith("the random state of torch on cuda:0 differs")
