@@ -1,6 +1,7 @@
 """Watch each optimizer step of a run through torch's global hooks. Watching never raises."""
 
 import inspect
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from torch.optim.optimizer import (
 )
 from xxhash import xxh3_64_intdigest
 
+from .._system.real import os
 from .torch_values import host_bytes
 
 _DEEPEST: Final = 4  # of the containers in a model's arguments or an optimizer's state
@@ -143,7 +145,6 @@ class StepWatch:
         return value if isinstance(value, _PLAIN) else None
 
     def _digest(self, tensor: Any) -> Any:
-        is_shard = any(not each.is_replicate() for each in getattr(tensor, "placements", ()))
         values = getattr(tensor, "_local_tensor", tensor)
         if values.layout is not torch.strided or values.is_nested:
             values = values.values() if values.is_nested else values.to_dense()
@@ -151,8 +152,13 @@ class StepWatch:
         if not self.needs_sums:
             return self.make_digest(hashed)
         exact = values.detach().to("cpu", torch.float64)
-        sums = exact.sum().item(), exact.abs().sum().item()
-        return self.make_digest(hashed, *sums, values.numel(), is_shard)
+        axes = [
+            n for n, at in enumerate(getattr(tensor, "placements", ())) if not at.is_replicate()
+        ]
+        shards = math.prod(tensor.device_mesh.size(axis) for axis in axes)
+        replicas = int(os.environ["WORLD_SIZE"]) / shards if axes else 1
+        sums = exact.sum().item(), exact.abs().sum().item(), values.numel()
+        return self.make_digest(hashed, *(each / replicas for each in sums), bool(axes))
 
 
 def _parameters(optimizer: Any) -> Iterator[Any]:

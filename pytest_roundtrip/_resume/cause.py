@@ -219,7 +219,7 @@ def _joined(ranks: list[Run]) -> Run:
             return parts[0]
         shards = [part for part in parts if type(part) is Digest]
         total, magnitude, size = (sum(part[field] for part in shards) for field in (1, 2, 3))
-        return Digest(hash(tuple(shards)), total, magnitude, int(size))
+        return Digest(hash(tuple(shards)), total, magnitude, size)
 
     return [
         steps[0]._replace(

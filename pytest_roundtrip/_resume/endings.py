@@ -94,6 +94,8 @@ class _Walk:
             return
         before, after = self._cells(pair)
         numbers = _as_number(self.left, before), _as_number(self.right, after)
+        if is_node(before) and is_node(after):
+            self.partners.setdefault(before[0], after[0])
         if None not in numbers:
             yield from self._values(pair, *_alike(*numbers))
         elif not (is_node(before) and is_node(after)):
@@ -103,7 +105,6 @@ class _Walk:
                 yield from self._values(pair, before, after)
         elif (before[0], after[0]) not in self.visited:
             self.visited.add((before[0], after[0]))
-            self.partners.setdefault(before[0], after[0])
             yield from self._nodes(pair, before[0], after[0])
 
     def _skip(self, pair: _Pair) -> None:
@@ -125,7 +126,8 @@ class _Walk:
         elif form.kind is not other.kind:
             self._unwrap(pair, i, j)
         elif form.kind is NodeKind.RECORD:
-            if form.type_name != other.type_name:
+            # A module's class changes with how it is sharded, and its state is what counts.
+            if form.type_name != other.type_name and not form.labels:
                 yield from self._values(pair, (i,), (j,))
             self._queue_parts(pair, i, j)
         elif form.kind in (NodeKind.MAPPING, NodeKind.SET):

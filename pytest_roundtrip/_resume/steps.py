@@ -14,8 +14,8 @@ class Digest(NamedTuple):
     hash: int
     total: float = 0.0
     magnitude: float = 0.0  # the sum of the absolute values
-    size: int = 0
-    is_shard: bool = False  # the other ranks have the rest
+    size: float = 0
+    is_shard: bool = False  # the sums over all ranks are then those of the whole
 
 
 class StepRecord(NamedTuple):
