@@ -65,7 +65,7 @@ class Store:
 
 def on_collective(callback: Callable[[], Any]) -> None:
     """In a child: call this in place of any collective, which would use the parent's sockets."""
-    if not is_in_a_rank():
+    if _kept or not is_in_a_rank():
         return
     library = torch.library.Library("c10d", "IMPL")
     for name in torch._C._dispatch_get_all_op_names():

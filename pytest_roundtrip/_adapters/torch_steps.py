@@ -17,6 +17,7 @@ from torch.optim.optimizer import (
 from xxhash import xxh3_64_intdigest
 
 from .._system.real import os
+from .torch_resuming import attributes_split_by_rank
 from .torch_values import host_bytes
 
 _DEEPEST: Final = 4  # of the containers in a model's arguments or an optimizer's state
@@ -39,6 +40,7 @@ class StepWatch:
         self.thread = threading.get_ident()
         self.names: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()  # by model
         self.model_names: dict[int, str] = {}  # of the modules in the model that is being called
+        self.numbers: dict[int, int] = {}  # of the outermost optimizer's parameters
         self.calls = self.steps = 0  # how many are open, one inside the other
         self._begin_anew()
         register_module_forward_pre_hook(self._before_call)
@@ -50,6 +52,7 @@ class StepWatch:
     def _begin_anew(self) -> None:
         self.batch: list[int] = []
         self.modes: dict[str, bool] = {}
+        self.models: dict[int, Any] = {}  # that were called for this step
         self.random_before: dict[str, int] | None = None
         self.going_in: tuple[Any, ...] | None = None
 
@@ -69,7 +72,7 @@ class StepWatch:
             if model not in self.names:
                 named = model.named_modules(prefix=type(model).__name__)
                 self.names[model] = {id(module): name for name, module in named}
-            self.model_names = self.names[model]
+            self.model_names, self.models[id(model)] = self.names[model], model
             self.random_before = self.random_before or self.random_states()
 
     def _after_call(self, _: object, *arguments: object) -> None:
@@ -86,11 +89,14 @@ class StepWatch:
         if torch.compiler.is_compiling():
             return
         self.steps += 1
-        if self.steps == 1:  # one optimizer may step another
-            self.calls = 0
-            with suppress(Exception):
+        with suppress(Exception):
+            if self.steps == 1:
+                self.calls = 0
+                self.numbers = {id(p): n for n, p in enumerate(_parameters(optimizer))}
                 rates = [float(group.get("lr") or 0) for group in optimizer.param_groups]
-                self.going_in = self._weights(optimizer), dict(self._state(optimizer)), rates
+                self.going_in = self._weights(optimizer), {}, rates
+            if self.going_in:  # one optimizer may step another, which has the state
+                self.going_in[1].update(self._state(optimizer))
 
     def _after_step(self, optimizer: Any, *_: object) -> None:
         if torch.compiler.is_compiling():
@@ -105,6 +111,7 @@ class StepWatch:
                     names=self._names_of(optimizer),
                     weights_before=weights,
                     weights_after=self._weights(optimizer),
+                    frozen=self._frozen(),
                     optimizer=state,
                     rates=rates,
                     batch=self.batch,
@@ -125,10 +132,20 @@ class StepWatch:
     def _weights(self, optimizer: Any) -> list[Any]:
         return list(map(self._digest, _parameters(optimizer)))
 
+    def _frozen(self) -> dict[str, Any]:
+        return {
+            name: self._digest(parameter)
+            for model in self.models.values()
+            for name, parameter in model.named_parameters(prefix=type(model).__name__)
+            if not (parameter.requires_grad or parameter.is_meta)
+        }
+
     def _state(self, optimizer: Any) -> Iterator[tuple[tuple[int | None, str], Any]]:
-        for number, parameter in enumerate(_parameters(optimizer)):
+        if attributes_split_by_rank(optimizer):
+            return  # a load leaves stale copies in it
+        for own_number, parameter in enumerate(_parameters(optimizer)):
             for name, value in optimizer.state.get(parameter, {}).items():
-                yield (number, str(name)), self._summary(value)
+                yield (self.numbers.get(id(parameter), own_number), str(name)), self._summary(value)
         for group in optimizer.param_groups:
             for name in group.keys() - {"params", "param_names", "lr"}:
                 yield (None, name), self._summary(group[name])

@@ -18,7 +18,15 @@ _QUESTIONS: Final = {
     "batch": "Are the order of the data and the position in it in the checkpoint?",
     "random state": "Is that generator's state in the checkpoint, and restored last?",
     "training mode": "No state dict keeps a module's mode. Is it set again after the load?",
-    "number of steps": "Is the step counter in the checkpoint, and is it off by one?",
+    "frozen weights": "Are they in the checkpoint, or built the same way in every run?",
+    "number of batches": (
+        "A gradient scaler skips steps, and accumulation delays them. Is their state saved?"
+    ),
+    "gradient": "Save the gradients too, or write checkpoints only right after a step.",
+    "number of steps": (
+        "Are the step counter and the state of any early stopping in the checkpoint? "
+        "Is the counter off by one?"
+    ),
 }
 _UNSEEN: Final = (
     "All that is watched was equal going into that step. Look at what else the loss depends on: "
@@ -62,11 +70,11 @@ def _on(ranks: list[int], count: int) -> str:
 def _cause(step: int, subjects: list[str], texts: list[str]) -> Cause:
     if not subjects:
         return Cause(
-            f"the weights part at step {step}",
-            f"at optimizer step {step}: the weights part",
+            f"the runs part at step {step}",
+            f"at optimizer step {step}: the update differs",
             _UNSEEN,
         )
-    verb = "differs" if len(subjects) == 1 and subjects != ["weights"] else "differ"
+    verb = "differs" if len(subjects) == 1 and not subjects[0].endswith("weights") else "differ"
     equal = [f"the {name}" for name in ("weights", "optimizer") if name not in subjects]
     advice = f"Nothing differed until then in {' or '.join(equal)}. " if equal else ""
     return Cause(
@@ -101,7 +109,8 @@ class _Runs:
             return sum(map(self.are_close, mine, theirs)), -abs(index - from_the_end)
 
         best = max(range(len(self.first)), key=fit)
-        return best or from_the_end  # weights that were never loaded are those of the start
+        # The start's weights were either never loaded, or saved before the first step was taken.
+        return best if best or _batches_left(self.first[0], self.resumed[0]) else from_the_end
 
     def are_close(self, mine: Any, theirs: Any) -> bool:
         rtol, atol = self.tolerance
@@ -186,8 +195,21 @@ class _Runs:
     def _in_the_inputs(
         self, number: int, mine: StepRecord, theirs: StepRecord, others: list[_Difference]
     ) -> Iterator[_Difference]:
-        if is_other_batch := mine.batch != theirs.batch:
-            yield _Difference("batch", "the batch differs")
+        frozen = ((name, theirs.frozen.get(name, was), was) for name, was in mine.frozen.items())
+        if names := [clip(name, 80) for name, *pair in frozen if not self.are_close(*pair)]:
+            others = [*others, _Difference("frozen weights", f"frozen {_listed(names)} changed")]
+            yield others[-1]
+        left = _batches_left(mine, theirs) if number == self.start else []
+        batch = left or mine.batch
+        if is_other_batch := batch != theirs.batch:
+            yield _batch_difference(batch, theirs.batch)
+        if left:  # the runs can be compared only from the step's end
+            changed = [n for n, at in mine.random_after.items() if at != theirs.random_after.get(n)]
+            drawn = [n for n in changed if mine.random_before.get(n) != mine.random_after[n]]
+            yield from map(_random_difference, drawn)
+            if not (drawn or others or is_other_batch):
+                yield _Difference("gradient", "the checkpoint was written in mid-accumulation")
+            return
         earlier = self.first[number - 1].random_after if number else {}
         for whose, state in mine.random_before.items():
             # A loader draws at each epoch's start, which matters only if it shows in the batch.
@@ -196,7 +218,25 @@ class _Runs:
                 may_matter and state != earlier.get(whose, state)
             )
             if drew and state != theirs.random_before.get(whose):
-                yield _Difference("random state", f"the random state of {whose} differs")
+                yield _random_difference(whose)
+
+
+def _batches_left(mine: StepRecord, theirs: StepRecord) -> list[int]:
+    """Return the inputs from where the resumed run began, if that was in the middle of the step."""
+    if theirs.batch and theirs.batch[0] in mine.batch[1:] and theirs.batch[0] != mine.batch[0]:
+        return mine.batch[mine.batch.index(theirs.batch[0]) :]
+    return []
+
+
+def _batch_difference(mine: list[int], theirs: list[int]) -> _Difference:
+    if mine and theirs and all(a == b for a, b in zip(mine, theirs, strict=False)):
+        more = "more" if len(theirs) > len(mine) else "fewer"
+        return _Difference("number of batches", f"the step comes after {more} batches")
+    return _Difference("batch", "the batch differs")
+
+
+def _random_difference(whose: str) -> _Difference:
+    return _Difference("random state", f"the random state of {whose} differs")
 
 
 class _RunsOnOtherRanks(_Runs):

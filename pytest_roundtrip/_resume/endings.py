@@ -122,7 +122,7 @@ class _Walk:
             )
             yield from self._arrays(pair, mine, theirs)
         elif form.kind in _DEFINITIONS and other.kind in _DEFINITIONS:
-            return
+            self._queue_closures(pair, i, j)
         elif form.kind is not other.kind:
             self._unwrap(pair, i, j)
         elif form.kind is NodeKind.RECORD:
@@ -154,6 +154,14 @@ class _Walk:
             if name != UNREAD:
                 place = pair.place.part(label_of(self.left.forms[i], name))
                 self._queue(pair, mine.get(name), theirs.get(name), place)
+
+    def _queue_closures(self, pair: _Pair, i: int, j: int) -> None:
+        """Leave code alone, but not what it holds: a trainer's model may be only there."""
+        if self.left.forms[i].kind is self.right.forms[j].kind is NodeKind.FUNCTION:
+            mine, theirs = _positions(self.left, i), _positions(self.right, j)
+            for label in mine:
+                if label in theirs and getattr(label, "name", "").startswith("__closure__"):
+                    self._queue(pair, mine[label], theirs[label], pair.place.part(label))
 
     def _items(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
         size, new_size = len(self.left.children(i)), len(self.right.children(j))

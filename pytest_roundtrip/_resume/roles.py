@@ -151,6 +151,9 @@ def _is_public(record: Recording, edge: _Edge) -> bool:
         return False
     if edge.label.style is Style.FACT:
         return classes.package_of(cls) in _libraries.TABLE_LIBRARIES
+    training = _libraries.training()
+    if training and edge.label.name in training.attributes_split_by_rank(record.objects[edge.node]):
+        return False  # only a load fills some of them, and the state among them counts anyway
     return edge.label.style is not Style.ATTRIBUTE or not edge.label.name.startswith("_")
 
 

@@ -22,6 +22,7 @@ class StepRecord(NamedTuple):
     names: list[str]  # of the parameters
     weights_before: list[Digest]
     weights_after: list[Digest]
+    frozen: dict[str, Digest]  # the parameters that the models use and don't train
     # By the number of a parameter, or None for a setting of a group, and the entry's name.
     optimizer: dict[tuple[int | None, str], Any]
     rates: list[float]

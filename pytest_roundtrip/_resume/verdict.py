@@ -1,6 +1,7 @@
 """Make findings, notes and advice of how the runs ended."""
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,9 @@ _MOST_NOTES: Final = 200
 _MOST_OUTPUT_LINES: Final = 20
 _NOTHING: Final = Ending(Snapshot([None]), {0: Role.PLAIN}, set())
 _VERBS: Final = {"load": "the run raises", "crash": "the run crashes", "timeout": "the run hangs"}
-_LOST_STATE: Final = "Is that part in the checkpoint, and loaded?"
+_LOST_STATE: Final = (
+    "Is that part in the checkpoint, and loaded, with all that it is computed from?"
+)
 _NOT_DETERMINISTIC: Final = (
     "The program isn't deterministic: two runs from one checkpoint end with different arrays too. "
     "Seed every generator, and use deterministic algorithms, or pass rtol=."
@@ -118,7 +121,8 @@ class Comparison:
             )
         if len(self.notes) > _MOST_NOTES:
             remarks.append(f"{len(self.notes) - _MOST_NOTES:,} more notes are left out")
-        remarks += self._remarks(tried, repeated)
+        remarks += self._remarks(repeated)
+        remarks += [] if failing else self._doubts([run for run in tried if _has_ended(run)])
         snapshots = [_ending(self.first, rank).snapshot for rank in self.first.finished]
         unused = frozenset(self.options.ignore) - self.ignore.used
         for snapshot in snapshots:
@@ -225,19 +229,23 @@ class Comparison:
             )
         return kept
 
-    def _remarks(self, tried: list[Run], repeated: tuple[Run, Run] | None) -> Iterator[str]:
+    def _remarks(self, repeated: tuple[Run, Run] | None) -> Iterator[str]:
         if repeated and (failure := repeated[1].failure):
             yield f"a second run from {repeated[1].name} failed: {failure.message}"
         for rank in self.first.finished:
             ending = _ending(self.first, rank)
             if ending.shards.keys() - ending.wholes.keys():
                 yield f"rank {rank}'s shards were compared alone, as not all ranks return theirs"
-        if (
-            {_number_of_steps(r) for r in tried if _has_ended(r)}
-            == {_number_of_steps(self.first)}
-            != {0}
-        ):
+
+    def _doubts(self, ended: list[Run]) -> Iterator[str]:
+        """Say where the steps show that a pass may prove less than it seems to."""
+        if set(map(_number_of_steps, ended)) == {_number_of_steps(self.first)} != {0}:
             yield "each resumed run took every step again: does train use its checkpoint?"
+        is_narrowed = self.options.ignore or self.options.xfail or any(self.tolerance)
+        last = _last_weights(self.first)
+        alike = (run for run in ended if run.size == self.first.size and not is_narrowed)
+        if run := next((run for run in alike if _last_weights(run) not in (last, None)), None):
+            yield f"from {run.name} the last step's weights differ: does train return the model?"
 
 
 def _has_ended(run: Run) -> bool:
@@ -263,6 +271,10 @@ def _steps(run: Run) -> list[cause.Run]:
 
 def _number_of_steps(run: Run) -> int:
     return sum(1 for _ in steps.read(run.steps_file(0)))
+
+
+def _last_weights(run: Run) -> list[steps.Digest] | None:
+    return next((step.weights_after for step in deque(steps.read(run.steps_file(0)), 1)), None)
 
 
 def _keys(snapshot: Snapshot) -> set[str]:

@@ -123,6 +123,10 @@ def with_buffer(value):
     return module
 
 
+def closure_over(value):
+    return lambda: value
+
+
 def with_gradient(value):
     (module := nn.Linear(1, 1)).weight.grad = torch.full((1, 1), float(value))
     nn.init.ones_(module.weight), nn.init.ones_(module.bias)
@@ -140,6 +144,8 @@ def with_gradient(value):
         (lambda n: {"loss": (np.float32(n),)}, True),
         (lambda n: {"best": with_buffer(1) if n else None}, True),
         (lambda n: torch.ones(2 - n), True),
+        (lambda n: framework(_step=closure_over(with_buffer(n))), True),
+        (lambda n: framework(_step=closure_over(n)), False),
         (lambda n: framework(_cache=np.full(2, n)), False),
         (lambda n: framework(step=n, loss=torch.tensor(n)), False),
         (lambda n: framework(rows=iter([np.full(2, n)])), False),
@@ -185,3 +191,57 @@ def test_on_cuda_after_the_test_has_used_it():
     assert_resumes(partial(loop, device="cuda"))
     message = failure(partial(loop, device="cuda"), "torch").findings[0].message
     assert message.endswith("the random state of torch on cuda:0 differs")
+
+
+def accumulating(folder, checkpoint, fault=None):
+    torch.manual_seed(0)
+    data, base, head = torch.rand(8, 4, 3), nn.Linear(3, 3).requires_grad_(False), nn.Linear(3, 1)
+    model, done = nn.Sequential(base, nn.Dropout(), head), 0
+    optimizer, every = torch.optim.SGD(head.parameters(), 0.1), 2
+    if checkpoint:
+        done, weights, gradients, generator = torch.load(checkpoint)
+        model.load_state_dict(weights)
+        base.bias.add_(fault == "frozen")
+        if fault != "gradients":
+            head.weight.grad, head.bias.grad = gradients
+        if fault != "random":
+            torch.set_rng_state(generator)
+        every += fault == "counter"
+    for done in range(done + 1, 9):  # noqa: B020
+        model(data[done - 1]).square().mean().backward()
+        if done % every == 0:
+            optimizer.step(), optimizer.zero_grad()
+        state = done, model.state_dict(), (head.weight.grad, head.bias.grad), torch.get_rng_state()
+        torch.save(state, folder / str(done))
+    return model
+
+
+def test_a_checkpoint_in_the_middle_of_a_step_can_be_whole():
+    assert_resumes(accumulating, checkpoints="[134]")
+
+
+@pytest.mark.parametrize(
+    ("fault", "checkpoints", "headline"),
+    [
+        ("gradients", "[34]", "the gradient differs at step 2"),
+        ("gradients", "[12]", "the gradient differs at step 1"),
+        ("random", "[34]", "the random state differs at step 2"),
+        ("frozen", "[23]", "the frozen weights differ at step 2"),
+        ("counter", "[23]", "the number of batches differs at step 2"),
+    ],
+)
+def test_the_cause_is_named_under_accumulation(fault, checkpoints, headline):
+    report = failure(accumulating, fault, checkpoints=checkpoints)
+    assert str(report).splitlines()[0].endswith(headline)
+
+
+def test_a_result_without_the_model_gets_a_remark(pytester, run_plain, pytestconfig):
+    pytester.makepyfile("""
+        from support.training import loop
+
+        def test_it(roundtrip):
+            roundtrip.resumes(lambda *where: len(loop(*where, "torch")), checkpoints="[45].pt")
+    """)
+    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}")
+    result.assert_outcomes(passed=1)
+    assert "does train return the model?" in " ".join(result.outlines).replace(" | ", " ")
