@@ -1,6 +1,5 @@
 """Compare two iterators by their items, in a child, since reading them uses them up."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -14,20 +13,10 @@ from .._system.channel import Send
 from .._system.child import run_in_child
 from .._system.descriptors import make_private
 from .._system.processes import ForkError, can_fork
-from .._system.real import os
+from .read_only import read_only
 
 _MOST_ITEMS: Final = 10_000
 _SECONDS: Final = 5.0
-_EFFECTS: Final = (
-    "os.remove",
-    "os.r",
-    "os.tr",
-    "os.kill",
-    "os.sy",
-    "shutil.",
-    "socket.",
-    "subprocess.",
-)
 
 
 def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool]) -> bool | None:
@@ -36,17 +25,11 @@ def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool
     For a generator that outlasts the reading, the same items so far give None.
     """
 
-    def forbid_effects(event: str, args: tuple[Any, ...]) -> None:
-        if event.startswith(_EFFECTS) or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
-            os._exit(0)
-
     def work(send: Send) -> None:
         _libraries.prepare_child()
         make_private()
-        is_reading = [True]
-        sys.addaudithook(lambda event, args: forbid_effects(event, args) if is_reading else None)
-        items, error = attempt(lambda: [list(islice(it, _MOST_ITEMS)) for it in (mine, theirs)])
-        is_reading.clear()
+        with read_only():
+            items, error = attempt(lambda: [list(islice(it, _MOST_ITEMS)) for it in (mine, theirs)])
         # Only a generator may be endless: the others' state shows what lies beyond the limit.
         is_endless = GeneratorType in (type(mine), type(theirs))
         if error or not are_equal(*items):

@@ -107,7 +107,7 @@ class Reporter:
     def _add_scanned(self, test: str, scanned: dict[str, Any]) -> None:
         assert self.causes is not None
         assert self.accepted is not None
-        self.causes.add(test, scanned["items"])
+        self.causes.add(test, scanned)
         self.accepted.add(scanned)
         terminal = self.config.pluginmanager.get_plugin("terminalreporter")
         if terminal and self.clock() > self.progress_shown + _PROGRESS_SECONDS:
@@ -121,7 +121,7 @@ class Reporter:
         if self.is_worker or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         if self.causes and self.accepted and not self.config.option.collectonly:
-            self.accepted.found |= self.causes.keys()
+            self.accepted.found |= self.causes.keys(self.accepted.keys)
             self.scan = self.causes.as_data(self.accepted.accepts)
             if self.scan["findings"]:
                 session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED

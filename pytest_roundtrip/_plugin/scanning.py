@@ -1,34 +1,28 @@
-"""`--roundtrip-scan`: take each test's variables as it ends, and hand them to the scanner."""
+"""`--roundtrip-scan`: hand each test's variables to the scanner, where the tests run."""
 
-import inspect
 import sys
 import unittest
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from functools import cached_property, partial
-from types import FrameType
+from types import ModuleType
 from typing import Any, Final
 
 import pytest
 
 from .._options.merge import Layers
+from .._run.check import Checked
 from .._scan import scanner
-from .._scan.selection import DOCTEST
+from .._scan.suite_code import SuiteCode
 from .._serializers import registry
-from . import settings, timers
+from . import settings, timers, variables
 from .accepted import Accepted
 
-_ITEMS: Final = pytest.StashKey[dict[str, Any]]()
-_MOST_EVENTS: Final = (
-    20_000  # a profiler slows the test, so it gives up on a frame that never comes
-)
+_SCANNED: Final = pytest.StashKey[tuple[dict[str, Any], str | None]]()
 
 
 class Scanning:
-    """Runs where the tests do."""
-
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
+        self.config, self.suite = config, SuiteCode(config.stash[settings.KEY].scan)
         config.pluginmanager.register(timers)
         registry.warm_up()  # before a test can mock what they import
 
@@ -40,89 +34,55 @@ class Scanning:
             own["serializers"] = ("pickle",)
         # Unguarded, a crash would end the suite.
         flags = run.flags | {"crash_guard": "auto"}
-        return scanner.Scanner(run.scan, Layers((), flags, own | run.ini).options())
+        return scanner.Scanner(self.suite, Layers((), flags, own | run.ini).options())
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        file = vars(plugin).get("__file__") if isinstance(plugin, ModuleType) else None
+        if file and file.endswith("conftest.py"):
+            self.suite.add(file)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not hasattr(item, "dtest"):  # a doctest's file is the library's
+            self.suite.add(str(item.path))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        watching = _doctest_variables if hasattr(item, "dtest") else _test_variables
+        watching = variables.of_doctest if hasattr(item, "dtest") else variables.of_function
         with watching(item, partial(self._scan, item)):
             yield
 
-    def _scan(self, item: pytest.Item, variables: dict[str, Any], test_module: str) -> None:
+    def _scan(self, item: pytest.Item, named: dict[str, Any], why_unwatched: str | None) -> None:
         if isinstance(sys.exc_info()[1], KeyboardInterrupt):
             return
         looked_for: set[Any] = set()
-        accepted = Accepted.of(self.config)
+
+        def on_checked(checked: Checked) -> None:
+            looked_for.update(Accepted.of(self.config).looked_for(checked))
+
+        in_doctest = hasattr(item, "dtest")
         with timers.timer_paused(item):
-            found = self.scanner.scan(
-                variables, test_module, lambda c: looked_for.update(accepted.looked_for(c))
-            )
-        if found:
-            item.stash[_ITEMS] = {"items": found, "looked_for": list(map(list, looked_for))}
+            scanned = self.scanner.scan(named, in_doctest, on_checked)
+        has_fixtures = not (
+            in_doctest or isinstance(getattr(item, "instance", 0), unittest.TestCase)
+        )
+        data = vars(scanned) | {"looked_for": list(map(list, looked_for))}
+        data["call"] = "roundtrip" if has_fixtures else "pytest_roundtrip.assert_roundtrip"
+        item.stash[_SCANNED] = data, why_unwatched
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
-        if _ITEMS in item.stash:  # plain data on the report is what reaches the xdist controller
-            vars(report)["roundtrip_scan"] = item.stash[_ITEMS]
-            del item.stash[_ITEMS]
+        if _SCANNED in item.stash:
+            data, why_unwatched = item.stash[_SCANNED]
+            del item.stash[_SCANNED]
+            if why_unwatched and not report.skipped:
+                data["limits"].append(f"the scan could not watch the test, because {why_unwatched}")
+            if data["items"] or data["limits"]:  # plain data is what reaches the xdist controller
+                vars(report)["roundtrip_scan"] = data
         return report
 
-
-Scan = Callable[[dict[str, Any], str], None]
-
-
-@contextmanager
-def _test_variables(item: Any, scan: Scan) -> Iterator[None]:
-    """A test's locals are gone when it returns, unless something holds its frame."""
-    function = getattr(item, "function", None)
-    function = getattr(getattr(function, "hypothesis", None), "inner_test", function)
-    code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
-    frames: list[FrameType] = []
-    previous, events, pending = sys.getprofile(), iter(range(_MOST_EVENTS)), [True]
-
-    def profile(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and frame.f_code is code:
-            frames.append(frame)
-        if frames or next(events, None) is None:
-            sys.setprofile(previous)
-
-    def finish() -> None:
-        if sys.getprofile() is profile:
-            sys.setprofile(previous)
-        if pending and pending.pop():
-            variables = dict(getattr(item, "funcargs", None) or {})
-            variables |= frames.pop().f_locals if frames else {}
-            scan(variables, getattr(getattr(item, "module", None), "__name__", ""))
-
-    def finish_and_tear_down() -> None:
-        del vars(case)["_callTearDown"]
-        finish()
-        case._callTearDown()
-
-    case: Any = getattr(item, "instance", None)
-    if isinstance(case, unittest.TestCase):  # tearDown runs within the call, and closes things
-        vars(case)["_callTearDown"] = finish_and_tear_down
-    if code is not None and (previous is None or callable(previous)):
-        sys.setprofile(profile)
-    try:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
         yield
-    finally:
-        if isinstance(case, unittest.TestCase):
-            vars(case).pop("_callTearDown", None)
-        finish()
-
-
-@contextmanager
-def _doctest_variables(item: Any, scan: Scan) -> Iterator[None]:
-    variables, runner = item.dtest.globs, item.runner
-    before = {name: id(value) for name, value in variables.items()}
-    runner.run = partial(runner.run, clear_globs=False)
-    try:
-        yield
-    finally:
-        del runner.run
-        scan({n: value for n, value in variables.items() if before.get(n) != id(value)}, DOCTEST)
-        if sys.exc_info()[1] is None:
-            variables.clear()
+        vars(report).pop("roundtrip_scan", None)  # pytest keeps every report to the end

@@ -56,14 +56,18 @@ def codecs_for(obj: object, options: Options) -> list[Codec]:
 
 
 def check(
-    obj: object, options: Options, wanted: Wanted, chosen: list[Codec] | None = None
+    obj: object,
+    options: Options,
+    wanted: Wanted,
+    chosen: list[Codec] | None = None,
+    recorder: Recorder | None = None,
 ) -> Checked:
     """Check `obj` with the `chosen` serializers, or those that the options name."""
     __tracebackhide__ = True
     codecs = {codec.name: codec for codec in chosen or codecs_for(obj, options)}
     with ONE_AT_A_TIME, ExitStack() as cleanup:
         # 1. Record the original.
-        original = Original.of(obj, options, Recorder(options.max_objects))
+        original = Original.of(obj, options, recorder or Recorder(options.max_objects))
         if options.use or not original.is_inert_under(*codecs.values()):  # hooks may draw too
             original = replace(original, conditions=cleanup.enter_context(conditions.preserved()))
         records = [original.record]

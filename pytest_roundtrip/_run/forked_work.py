@@ -1,7 +1,8 @@
 """What a forked child does: it guards itself, and then runs each task that its parent sends."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
@@ -61,17 +62,20 @@ class ChildSetup:
     def _serve(self, channel: Channel) -> None:
         send = sender(channel)
         try:
-            run = self.task_runner(send)
-            for task in iter(channel.receive, None):
-                send(run(task))
+            with self.task_runner(send) as run:
+                for task in iter(channel.receive, None):
+                    send(run(task))
         except Exception as error:
             if self.host_tensors is not None:  # the host is a poor stand-in, so it may be to blame
                 _leave(send, Source.NEEDS_DEVICE)
             _leave_if_device_error(send, error)
             raise
 
-    def task_runner(self, send: Send) -> Callable[[Task], SerializerResult | printing.Printed]:
-        """In the child: get ready, and return the function that runs a task."""
+    @contextmanager
+    def task_runner(
+        self, send: Send
+    ) -> Iterator[Callable[[Task], SerializerResult | printing.Printed]]:
+        """In the child: get ready, and yield the function that runs a task."""
         guard, original, pid = self.prepare(send), self.original, PidWatch()
         codecs = {codec.name: codec for codec in self.codecs}
         if self.host_tensors is not None:
@@ -87,7 +91,8 @@ class ChildSetup:
             result = pipeline.run_serializer(original, codecs[task], guard, original)
             return replace(result, source=self._source(result, pid))
 
-        return run
+        yield run
+        guard.watch.stop()
 
     def _source(self, result: SerializerResult, pid: PidWatch) -> Source:
         kinds = {finding.kind for finding in result.findings}

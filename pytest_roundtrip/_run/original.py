@@ -98,6 +98,11 @@ class Original:
     def acceptance(self, codec: Codec, kind: str) -> Acceptance | None:
         return expected.acceptance(self.options, codec, kind)
 
+    def trust_natives(self) -> None:
+        """Let the test's process read the native types that a child has survived reading."""
+        for name in self.record.unread_natives:
+            self.recorder.is_readable.setdefault(name, True)
+
     def flush_files(self) -> None:
         owned.flush(self.files)
 

@@ -25,10 +25,21 @@ class Objection(NamedTuple):
 
 
 def is_clean(error: BaseException, culprit: Culprit) -> bool:
-    """Say whether the part's own class refuses on purpose, with any class of error."""
+    """Say whether the part's own hook refuses on purpose, or a native type does for itself."""
     cls = type(culprit.part)
-    is_own = type_name(cls) == culprit.type_name and not is_foundation(cls)
-    return is_own and bool(message_of(error).strip()) and _is_deliberate(error, cls)
+    if type_name(cls) != culprit.type_name or is_foundation(cls) or _is_not_found(error):
+        return False
+    own = [entry for entry in entries(error) if not is_machinery(entry.tb_frame)]
+    if not own:
+        return any(is_native(base) and not is_foundation(base) for base in mro(cls))
+    is_in_a_hook = any(entry.tb_frame.f_code.co_name in DUMP_HOOKS for entry in own)
+    return is_in_a_hook and _is_deliberate(error, cls)
+
+
+def _is_not_found(error: BaseException) -> bool:
+    """Say whether pickle failed to find a class or a function by its name."""
+    lookup = r"attribute lookup|not found as|not the same object|local object|import of module"
+    return bool(re.search(lookup, message_of(error)))
 
 
 def names(classes: Refusal) -> str:

@@ -29,7 +29,7 @@ class Round:
         left = dict(self.codecs)
         for result in side_by_side.clean_results(self.original, [*left.values()], self.cleanup):
             del left[result.serializer]
-            self._trust_natives()
+            self.original.trust_natives()
             yield result
         yield from map(self._run, left.values())
 
@@ -39,7 +39,7 @@ class Round:
             return run_inline(self._here, codec)
         tried = self._forked.run(codec)
         if not (tried.source.is_unguarded or tried.is_harmful):
-            self._trust_natives()
+            self.original.trust_natives()
         # What needs the process group runs later, in step with the other ranks.
         is_settled = tried.source in (Source.CHILD, Source.NEEDS_PROCESS_GROUP)
         if is_settled or self.original.options.hooks_run_only_in_children:
@@ -83,11 +83,6 @@ class Round:
             return original
         whole = original.recorded_again() if original.record.unread_natives else original
         return whole.knowing_common_parts()
-
-    def _trust_natives(self) -> None:
-        """Let the test's process read the native types that a child has survived reading."""
-        for name in self.original.record.unread_natives:
-            self.original.recorder.is_readable.setdefault(name, True)
 
 
 def run_round(

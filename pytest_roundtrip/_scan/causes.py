@@ -1,108 +1,131 @@
-"""Gather a scan's items, wherever they ran, into one entry for each root cause."""
+"""Gather a scan's findings, wherever they were made, into one entry for each place to fix."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from .._report.baseline import BaselineKey
+from .judging import DROPPED, LIVE, NO_EFFECT, REFUSAL
 from .public_classes import public_classes
 
 # A difference that nobody would notice comes first, and a loud failure last.
 _ORDER: Final = ("mismatch", "mutation", "entangled", "crash", "timeout", "use", "load", "dump")
+_GROUPS: Final = {REFUSAL: "refusals", DROPPED: "dropped", LIVE: "listed", NO_EFFECT: "listed"}
+_EXAMPLE: Final = ("test", "class", "variable", "path", "message", "call")
+
+
+class _Entry:
+    """All that was found at one place. It doesn't grow with the number of tests."""
+
+    def __init__(self) -> None:
+        self.best: dict[str, Any] = {}  # the finding to show
+        self.classes: set[str] = set()
+        self.attributes: set[str] = set()
+        self.keys: set[BaselineKey] = set()
+        self.failing: set[BaselineKey] = set()
+
+    def add(self, finding: dict[str, Any]) -> None:
+        self.best = min(self.best or finding, finding, key=_plainness)
+        self.classes.add(finding["class"])
+        self.attributes.add(finding["attribute"])
+        self.keys.add(key := BaselineKey(*finding["key"]))
+        if not finding["listed"]:
+            self.failing.add(key)
+
+    def as_data(self) -> dict[str, Any]:
+        best, kind = self.best, self.best["key"][2]
+        attributes = sorted(
+            self.attributes - {""}, key=lambda name: (name != best["attribute"], name)
+        )
+        kinds = sorted(
+            {key.kind for key in self.keys}, key=lambda each: (each != kind, _rank(each))
+        )
+        return {
+            **{name: best[name] for name in ("type", "hook", "location", "effect", "missing")},
+            "attribute": next(iter(attributes), ""),
+            "attributes": attributes,
+            "kind": kind,
+            "kinds": kinds,
+            "why": best["listed"],
+            "serializers": sorted({key.serializer for key in self.failing or self.keys}),
+            "classes": sorted(self.classes),
+            "example": {name: best[name] for name in _EXAMPLE},
+        }
+
+
+def _rank(kind: str) -> int:
+    return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
+
+
+def _plainness(finding: dict[str, Any]) -> tuple[object, ...]:
+    """Put first what fails, and has the shortest path. It is the same whichever worker found it."""
+    texts = (finding[name] for name in ("path", "test", "variable", "message"))
+    return bool(finding["listed"]), _rank(finding["key"][2]), len(finding["path"]), *texts
 
 
 class Causes:
     def __init__(self, packages: tuple[str, ...]) -> None:
         self.packages = packages
-        self.objects = 0
-        self.checked: set[str] = set()
-        self.covered: set[str] = set()  # bare names: those classes, their parts' and the bases
+        self.shapes: set[tuple[str, str]] = set()  # each worker checks a shape that it meets
+        self.covered: set[str] = (
+            set()
+        )  # the classes of those objects and their parts, and the bases
         self.built: set[str] = set()
         self.skipped: Counter[str] = Counter()
-        self.entries: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self.limits: Counter[str] = Counter()
+        self.entries: dict[tuple[str, str | None], _Entry] = defaultdict(_Entry)
 
-    def add(self, test: str, items: Iterable[dict[str, Any]]) -> None:
-        for item in items:
-            self.built.add(item["class"].rpartition(".")[2])
+    def add(self, test: str, scanned: dict[str, Any]) -> None:
+        self.covered.update(scanned["covered"])
+        self.limits.update(set(scanned["limits"]))
+        for item in scanned["items"]:
             if "skipped" in item:
                 self.skipped[item["skipped"]] += 1
+                self.built.update(item["names"])
                 continue
-            self.objects += 1
-            self.checked.add(item["class"])
-            self.covered.update(item["bases"])
-            kinds = {(f["key"][2], f["key"][3]) for f in item["findings"] if not f["listed"]}
+            self.shapes.add((item["class"], item["shape"]))
+            where = {
+                "test": test,
+                "call": scanned["call"],
+                **{n: item[n] for n in ("class", "variable")},
+            }
             for finding in item["findings"]:
-                *_, kind, serializer, _ = finding["key"]
-                # A copy that differs may also fail to print, which is the same fault.
-                if kind != "use" or ("mismatch", serializer) not in kinds:
-                    self._add(test, item, finding)
+                # What has no effect yet belongs to the same fix as what has one.
+                group = None if finding["listed"] == NO_EFFECT else finding["listed"]
+                self.entries[finding["type"], group].add(finding | where)
 
-    def _add(self, test: str, item: dict[str, Any], finding: dict[str, Any]) -> None:
-        culprit, attribute, kind, serializer, _ = finding["key"]
-        # The shortest path is the easiest to read, and the same whichever worker found it.
-        example = {"test": test, "class": item["class"], "variable": item["variable"]}
-        example |= {"path": finding["path"], "message": finding["message"]}
-        entry = self.entries.setdefault(
-            (culprit, attribute, kind, finding["listed"]),
-            {"type": culprit, "attribute": attribute, "kind": kind, "example": example},
-        )
-        entry["example"] = min(entry["example"], example, key=lambda e: (len(e["path"]), e["test"]))
-        entry["classes"] = sorted({*entry.get("classes", ()), item["class"]})
-        entry["serializers"] = sorted({*entry.get("serializers", ()), serializer})
+    def _classes(self) -> list[str]:
+        return sorted({name for name, _ in self.shapes})
 
     def progress(self) -> str:
-        failing = sum(not listed for *_, listed in self.entries)
-        return f"{self.objects:,} objects of {len(self.checked):,} classes; causes: {failing:,}"
+        failing = sum(bool(entry.failing) for entry in self.entries.values())
+        return (
+            f"{len(self.shapes):,} objects of {len(self._classes()):,} classes; causes: {failing:,}"
+        )
 
-    def keys(self) -> set[BaselineKey]:
-        return {
-            key
-            for (*_, listed), entry in self.entries.items()
-            if not listed
-            for key in _keys(entry)
-        }
+    def keys(self, known: Iterable[BaselineKey]) -> set[BaselineKey]:
+        """Return what belongs in the baseline: all of each failing entry, and what still occurs."""
+        seen = {key for entry in self.entries.values() for key in entry.keys}
+        failing = {key for entry in self.entries.values() if entry.failing for key in entry.keys}
+        return failing | seen.intersection(known)
 
     def as_data(self, is_accepted: Callable[[BaselineKey], bool]) -> dict[str, Any]:
-        """Also the JSON report's `scan`."""
-        groups: dict[str, list[Any]] = {
-            "findings": [],
-            "accepted": [],
-            "refusals": [],
-            "dropped": [],
-        }
-        for (*_, listed), entry in sorted(self.entries.items(), key=lambda pair: _rank(pair[1])):
-            failing = "accepted" if all(map(is_accepted, _keys(entry))) else "findings"
-            groups[{"refusal": "refusals", "dropped": "dropped", None: failing}[listed]].append(
-                entry
-            )
-        public = {
-            name: name.rpartition(".")[2] for p in self.packages for name in public_classes(p)
-        }
+        """Return the JSON report's `scan`."""
+        groups: dict[str, list[Any]] = {n: [] for n in ("findings", "accepted", *_GROUPS.values())}
+        for entry in self.entries.values():
+            failing = "accepted" if all(map(is_accepted, entry.failing)) else "findings"
+            groups[_GROUPS.get(entry.best["listed"], failing)].append(entry.as_data())
+        for entries in groups.values():
+            entries.sort(key=lambda entry: (_rank(entry["kind"]), entry["type"]))
+        public = [name for package in self.packages for name in public_classes(package)]
         return {
             "packages": list(self.packages),
-            "objects": self.objects,
-            "classes": sorted(self.checked),
+            "objects": len(self.shapes),
+            "classes": self._classes(),
             **groups,
             "skipped": dict(sorted(self.skipped.items())),
-            "public_checked": [name for name, bare in public.items() if bare in self.covered],
-            "public_skipped": [
-                name for name, bare in public.items() if bare in self.built - self.covered
-            ],
-            "public_not_built": [
-                name
-                for name, bare in public.items()
-                if bare not in self.covered and bare not in self.built
-            ],
+            "limits": dict(sorted(self.limits.items())),
+            "public_checked": [name for name in public if name in self.covered],
+            "public_skipped": [name for name in public if name in self.built - self.covered],
+            "public_not_built": [name for name in public if name not in self.built | self.covered],
         }
-
-
-def _keys(entry: dict[str, Any]) -> list[BaselineKey]:
-    return [
-        BaselineKey(entry["type"], entry["attribute"], entry["kind"], s)
-        for s in entry["serializers"]
-    ]
-
-
-def _rank(entry: dict[str, Any]) -> tuple[int, str, str]:
-    kind = entry["kind"]
-    return _ORDER.index(kind) if kind in _ORDER else len(_ORDER), entry["type"], entry["attribute"]

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Final
 
-from .selection import is_test_module
+from .suite_code import is_in_a_test_folder
 
 # A literal newline is found many times faster than `^`.
 _CLASS: Final = re.compile(r"\nclass ([A-Za-z]\w*)\s*[(:\[]")
@@ -18,8 +18,12 @@ def exists(package: str) -> bool:
         return False
 
 
+def _is_named_as_a_test(path: Path) -> bool:
+    return path.name == "conftest.py" or path.name.startswith("test_")
+
+
 def public_classes(package: str) -> list[str]:
-    """Those in public modules, and those in private ones that an `__init__.py` names."""
+    """Return those in public modules, and those in private ones that an `__init__.py` names."""
     spec = find_spec(package)
     sources: dict[str, str] = {}
     exported: set[str] = set()
@@ -27,7 +31,7 @@ def public_classes(package: str) -> list[str]:
         for path in root.rglob("*.py"):
             steps = path.relative_to(root).with_suffix("").parts
             module = ".".join((package, *steps)).removesuffix(".__init__")
-            if not is_test_module(module.removeprefix(package)):
+            if not (is_in_a_test_folder(module, path.name) or _is_named_as_a_test(path)):
                 sources[module] = path.read_text("utf-8", "replace")
                 if path.name == "__init__.py" and "._" not in module:
                     exported.update(re.findall(r"\w+", sources[module]))

@@ -1,134 +1,104 @@
-"""Choose which of a test's objects to check: a few of different shape for each class."""
+"""Find the library's objects among a test's variables, and tell their shapes apart."""
 
-import re
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any, Final
 
-from .._snapshot.classes import attributes, is_importable, is_native, mro
-from .._snapshot.model import Recording
-from .._text import module_of, type_name
+from xxhash import xxh3_64_hexdigest
 
-DOCTEST: Final = "<doctest>"  # in place of a test's module
-PER_CLASS: Final = 3
-_MOST_TRIED: Final = 12  # for each class, counting those that had to be skipped
+from .._snapshot.classes import attributes
+from .._text import type_name
+
 _MOST_LOOKED_AT: Final = 2000  # in one test
 _MOST_ITEMS: Final = 50  # of one container
 _DEEPEST: Final = 3
-_CONTAINERS: Final = (list, tuple, set, frozenset, deque)
-_TEST_MODULE: Final = re.compile(r"(^|\.)(tests?|conftest|test_\w*|\w*_tests?)(\.|$)")
+_CONTAINERS: Final[tuple[Any, ...]] = (dict, list, tuple, set, frozenset, deque)
+_ATOMS: Final = frozenset(map(id, (int, float, complex, str, bytes, type(None))))
+_LIMIT: Final = (
+    f"only {_MOST_ITEMS} items of a container, or {_MOST_LOOKED_AT:,} in all, were looked at"
+)
 
 
-def is_test_module(name: str) -> bool:
-    return bool(_TEST_MODULE.search(name))
-
-
-def _is_the_tests(definition: Any, test_module: str) -> bool:
-    """Whether a class or function is a mock, or was written for a test."""
-    if type(definition) is FunctionType:
-        module = str(definition.__module__)
-        if definition.__code__.co_filename.startswith("<doctest"):
-            return True
-    else:
-        module, name = module_of(definition), definition.__qualname__
-        if any(module_of(base) in ("unittest.mock", "mock.mock") for base in mro(definition)):
-            return True
-        # A doctest's classes claim the module that it documents.
-        is_hidden = not (is_native(definition) or is_importable(definition, module, name))
-        if test_module == DOCTEST and is_hidden and "<locals>" not in name:
-            return True
-    return (
-        module in (test_module, "__main__")
-        or module.startswith("_pytest")
-        or is_test_module(module)
-    )
-
-
-def holds_test_code(record: Recording, test_module: str) -> bool:
-    """A failure there would be the test's doing, and not the library's."""
-    definitions = (
-        obj for obj in record.objects if type(obj) is FunctionType or issubclass(type(obj), type)
-    )
-    return any(_is_the_tests(each, test_module) for each in (*record.classes, *definitions))
-
-
-class Selection:
-    """Holds no object, and grows only with the number of classes."""
-
-    def __init__(self, packages: tuple[str, ...]) -> None:
-        self.prefixes = tuple(f"{package}." for package in packages)
-        self.tried: dict[str, set[int]] = {}
-        self.checked: dict[str, int] = {}
-
-    def candidates(
-        self, variables: Mapping[str, object], test_module: str
-    ) -> Iterator[tuple[str, object]]:
-        """Each with the expression that gives it in the test."""
-        for spelling, obj in _reachable(variables):
-            cls = type(obj)
-            if not f"{module_of(cls)}.".startswith(self.prefixes) or issubclass(
-                cls, type | ModuleType
-            ):
-                continue
-            tried = self.tried.setdefault(name := type_name(cls), set())
-            if self.checked.get(name, 0) >= PER_CLASS or len(tried) >= _MOST_TRIED:
-                continue
-            if (shape := hash(_shape(obj))) not in tried and not _is_the_tests(cls, test_module):
-                tried.add(shape)
-                yield spelling, obj
-
-    def count(self, obj: object) -> None:
-        name = type_name(type(obj))
-        self.checked[name] = self.checked.get(name, 0) + 1
-
-    def try_again(self, obj: object) -> None:
-        """It was skipped, so another of its shape may take its place."""
-        tried = self.tried[type_name(type(obj))]
-        tried.discard(hash(_shape(obj)))
-        tried.add(max(tried, default=0) + 1)
-
-
-def _reachable(variables: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    pending = deque((name, value, 0) for name, value in variables.items() if name[:1] not in "@.")
+def reachable(
+    variables: Mapping[str, object], on_limit: Callable[[str], None]
+) -> Iterator[tuple[str, object]]:
+    """Yield the variables and what they hold, each with the expression that gives it."""
+    pending = deque((name, value, 0) for name, value in variables.items() if name.isidentifier())
     seen: set[int] = set()
-    while pending and len(seen) < _MOST_LOOKED_AT:
+    while pending:
         spelling, obj, depth = pending.popleft()
-        if id(obj) in seen:
+        if id(obj) in seen or id(type(obj)) in _ATOMS:
             continue
+        if len(seen) >= _MOST_LOOKED_AT:
+            on_limit(_LIMIT)
+            return
         seen.add(id(obj))
         yield spelling, obj
-        if depth < _DEEPEST:
-            pending += (
-                (spelling + step, item, depth + 1)
-                for step, item in islice(_items(obj, spelling), _MOST_ITEMS)
+        below = list(islice(_held(spelling, obj), _MOST_ITEMS + 1)) if depth < _DEEPEST else []
+        if below[_MOST_ITEMS:] and id(type(below.pop()[1])) not in _ATOMS:
+            on_limit(_LIMIT)
+        pending += ((each, item, depth + 1) for each, item in below)
+
+
+def _container_of(obj: object) -> Any:
+    return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
+
+
+def _held(spelling: str, obj: Any) -> Iterator[tuple[str, object]]:
+    name, base = type_name(type(obj)), _container_of(obj)
+    if base is dict:
+        for index, (key, value) in enumerate(dict.items(obj)):
+            is_short = (type(key) is str and len(key) < 80) or (
+                type(key) is int and abs(key) < 10**9
             )
-
-
-def _items(obj: Any, spelling: str) -> Iterator[tuple[str, object]]:
-    cls = type(obj)
-    if issubclass(cls, dict):
-        for key, value in list(islice(dict.items(obj), _MOST_ITEMS)):
-            yield (f"[{key!r}]" if type(key) in (str, int) else "[...]"), value
-    elif base := next((base for base in _CONTAINERS if issubclass(cls, base)), None):
-        items = list(islice(base.__iter__(obj), _MOST_ITEMS))
-        yield from ((f"[{index}]", item) for index, item in enumerate(items))
-    elif spelling == "self" or type_name(cls) == "types.SimpleNamespace":
-        if spelling == "self":  # what setup_class built
-            yield from (
-                (f".{name}", value) for name, value in vars(cls).items() if name[:2] != "__"
+            yield (
+                f"{spelling}[{key!r}]" if is_short else f"list({spelling}.values())[{index}]",
+                value,
             )
-        yield from ((f".{name}", value) for name, value in attributes(obj).items())
+    elif base:
+        indexed = f"list({spelling})" if base in (set, frozenset) else spelling
+        yield from ((f"{indexed}[{at}]", item) for at, item in enumerate(base.__iter__(obj)))
+    elif name in ("_pytest._code.code.ExceptionInfo", "pytest.ExceptionInfo"):
+        yield f"{spelling}.value", (attributes(obj).get("_excinfo") or (None, None))[1]
+    elif name == "unittest.case._AssertRaisesContext":
+        yield f"{spelling}.exception", attributes(obj).get("exception")
+    elif spelling == "self" or name == "types.SimpleNamespace":
+        of_class = vars(type(obj)) if spelling == "self" else {}  # what setup_class built
+        named = {
+            **attributes(obj),
+            **{n: v for n, v in of_class.items() if n not in attributes(obj)},
+        }
+        held = ((n, v) for n, v in named.items() if type(v) is not FunctionType and type(n) is str)
+        yield from ((f"{spelling}.{n}", v) for n, v in held if n.isidentifier() and n[:2] != "__")
 
 
-def _shape(obj: object) -> Hashable:
-    """Tells a fitted object from an unfitted one, and a full one from an empty one."""
-    return _outline(obj), frozenset(
-        (name, _outline(part)) for name, part in attributes(obj).items()
+def shape_of(obj: object) -> str:
+    """Return a digest of the types of the attributes, two deep. It is the same in every process.
+
+    Each bool's value counts too, and whether each container is empty.
+    """
+    return xxh3_64_hexdigest(_outline(obj, 2).encode(errors="replace"))
+
+
+def _outline(value: Any, depth: int) -> str:
+    cls = type(value)
+    if id(cls) in _ATOMS or cls is bool:
+        return str(value) if cls is bool else cls.__name__
+    if cls is FunctionType:  # pickle finds only one that has a name of its own
+        return "local function" if "<" in value.__qualname__ else "function"
+    base, name = _container_of(value), type_name(cls)
+    name += " with items" if base and base.__len__(value) else ""
+    if not depth or issubclass(cls, type | ModuleType):
+        return name
+    items = (
+        islice(dict.values(value) if base is dict else base.__iter__(value), _MOST_ITEMS)
+        if base
+        else ()
     )
-
-
-def _outline(value: Any) -> Hashable:
-    base: Any = next((base for base in (dict, *_CONTAINERS) if issubclass(type(value), base)), None)
-    return type(value).__name__, base is not None and bool(base.__len__(value))
+    parts = {_outline(item, depth - 1) for item in items}
+    if cls is not base:
+        named = attributes(value).items()
+        parts.update(f"{n}={_outline(part, depth - 1)}" for n, part in named if type(n) is str)
+    return f"{name}({','.join(sorted(parts))})"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from functools import cached_property
 from types import ModuleType
-from typing import Any
+from typing import Any, Final
 
 from .parts import Text
 
@@ -33,6 +33,16 @@ def namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
             yield name, _namespace(module)
 
 
+# By id, from any earlier search. The same few sentinels turn up in check after check.
+_found_before: Final[dict[int, GlobalName | None]] = {}
+
+
+def _is_still_named(obj: object, name: GlobalName) -> bool:
+    module, _, attribute = name.rpartition(".")
+    holder = sys.modules.get(module)
+    return issubclass(type(holder), ModuleType) and _namespace(holder).get(attribute) is obj
+
+
 class ModuleGlobals:
     """Reads every module, so it does that only when asked, and once."""
 
@@ -51,6 +61,8 @@ class ModuleGlobals:
         return list(self._values.values())
 
     def name_of(self, obj: object) -> GlobalName | None:
+        if (known := _found_before.get(id(obj))) and _is_still_named(obj, known):
+            return known
         if not self.holds(obj):
             return None
         if id(obj) not in self._names:
@@ -62,5 +74,5 @@ class ModuleGlobals:
             ]
             shown = GlobalName(min(names, key=lambda n: (n.count("."), n), default=""))
             shown.names = frozenset(names)
-            self._names[id(obj)] = shown if names else None
+            self._names[id(obj)] = _found_before[id(obj)] = shown if names else None
         return self._names[id(obj)]

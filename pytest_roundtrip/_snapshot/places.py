@@ -190,13 +190,18 @@ def is_within(steps: tuple[str, ...], above: tuple[str, ...]) -> bool:
     return steps[: len(above)] == above
 
 
-def has_place(snapshot: Snapshot, steps: tuple[str, ...]) -> bool:
-    """Say whether these steps lead to a node, by its plainest path or by any other."""
-    pending = [(Place(), 0)] if snapshot.forms else []
+def nodes_along(snapshot: Snapshot, steps: tuple[str, ...]) -> list[tuple[tuple[str, ...], int]]:
+    """Follow the steps as far as they lead. Returns each node on the way, with the steps to it."""
+    found: dict[tuple[str, ...], int] = {}
+    pending = deque([(Place(), 0)] if snapshot.forms else [])
     while pending:
-        place, node = pending.pop()
-        if place.steps() == steps:
-            return True
-        below = ((at, cell[0]) for at, cell in _branches(snapshot, node, place) if not at.what)
-        pending += (each for each in below if is_within(steps, each[0].steps()))
-    return False
+        place, node = pending.popleft()
+        found.setdefault(place.steps(), node)
+        if place.steps() != steps:
+            below = ((at, cell[0]) for at, cell in _branches(snapshot, node, place) if not at.what)
+            pending += (each for each in below if is_within(steps, each[0].steps()))
+    return list(found.items())
+
+
+def has_place(snapshot: Snapshot, steps: tuple[str, ...]) -> bool:
+    return steps in dict(nodes_along(snapshot, steps))

@@ -1,0 +1,108 @@
+"""Name the place to fix for a finding: a hook, or else the class that holds the part."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, Final, NamedTuple
+
+from .._attempt import attempt
+from .._report.findings import Finding
+from .._snapshot import classes, hooks
+from .._snapshot.traits import is_foundation
+from .._system.real import os
+from .._text import module_of, type_name
+
+_PICKLING: Final = (
+    *("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"),
+    *("__getnewargs_ex__", "__getnewargs__"),
+)
+_LIVE_CLASSES: Final = frozenset(
+    {
+        *("_io._IOBase", "_socket.socket", "generator", "async_generator", "coroutine"),
+        *("threading.Thread", "subprocess.Popen", "multiprocessing.process.BaseProcess"),
+        *("tempfile._TemporaryFileWrapper", "multiprocessing.connection._ConnectionBase"),
+    }
+)
+
+
+class Part(NamedTuple):
+    """An object on the way to a finding."""
+
+    obj: Any
+    steps: tuple[str, ...]
+
+
+class Blame(NamedTuple):
+    type: str
+    attribute: str = ""
+    hook: str | None = None
+    location: str | None = None
+
+
+def holds_a_live_resource(way: Sequence[Part], finding: Finding) -> bool:
+    in_memory = ("_io.BytesIO", "_io.StringIO")
+    names = [{*map(type_name, classes.mro(type(part.obj)))} for part in way]
+    is_live = any(each & _LIVE_CLASSES and each.isdisjoint(in_memory) for each in names)
+    culprit = finding._detail.part  # a hook may have made it, and then it isn't on the way
+    return is_live or culprit in _LIVE_CLASSES or culprit.startswith(("_io.", "socket."))
+
+
+def blame(
+    way: Sequence[Part],
+    finding: Finding,
+    is_scanned: Callable[[type], bool],
+    fails_alone: Callable[[Part], bool],
+) -> Blame:
+    """Blame the innermost of the library's objects on the way that shows the fault by itself."""
+    own = [part for part in way if is_scanned(type(part.obj))] or [way[0]]
+    if finding.kind == "entangled":  # the shared part is never the one that shares it
+        own = [part for part in own if part.steps != finding._detail.steps] or own
+    part = next((each for each in reversed(own[1:]) if fails_alone(each)), own[0])
+    cls, below = type(part.obj), finding._detail.steps[len(part.steps) :]
+    attribute = below[0][1:] if below and below[0].startswith(".") else ""
+    for names in _suspects(finding):
+        if found := _defined(cls, names):
+            owner, name, function = found
+            return Blame(type_name(owner), attribute, name, _location(function, owner))
+    owner = hooks.declaring_class(cls, attribute) if attribute else cls
+    owner = owner if is_scanned(owner) else cls
+    return Blame(type_name(owner), attribute, None, _location(owner, owner))
+
+
+def _suspects(finding: Finding) -> list[tuple[str, ...]]:
+    """Return the groups of methods to look for. The first group that the class has is to blame."""
+    pickling = ("__deepcopy__", *_PICKLING) if finding.serializer == "deepcopy" else _PICKLING
+    if finding.kind != "load":
+        return [pickling]
+    # A load looks for `__setstate__` on an empty object, and calls some classes to rebuild them.
+    if "__getattr__" in finding.message or "RecursionError" in finding.message:
+        return [("__getattr__",), pickling]
+    named = tuple(
+        n for n in ("__new__", "__init__", "__hash__", "__setitem__") if n in finding.message
+    )
+    return [pickling, named]
+
+
+def _defined(cls: type, names: tuple[str, ...]) -> tuple[type, str, FunctionType] | None:
+    for base in classes.mro(cls):
+        for name in () if is_foundation(base) else names:
+            member = classes.namespace(base).get(name)
+            if type(function := getattr(member, "__func__", member)) is FunctionType:
+                return base, name, function
+    return None
+
+
+def _location(definition: Any, owner: type) -> str | None:
+    """Return `file:line`, from the folder that holds the package."""
+    module = module_of(owner)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    code = getattr(attempt(inspect.unwrap, definition)[0], "__code__", None)
+    if code is not None and code.co_filename == file:
+        line = code.co_firstlineno
+    else:  # a class, or a hook that a decorator gave it
+        line = (attempt(inspect.getsourcelines, owner)[0] or ((), None))[1]
+    if not isinstance(file, str):
+        return None
+    depth = module.count(".") + 1 + (os.path.basename(file) == "__init__.py")
+    return "/".join(file.split(os.sep)[-depth:]) + (f":{line}" if line else "")

@@ -1,0 +1,154 @@
+"""In a child: read an object and its copy as a user could, to see whether a difference shows."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+from .._attempt import attempt
+from .._compare.differ import compare
+from .._compare.differences import Change, Difference
+from .._errors import CheckerError, GraphTooLargeError
+from .._guard.harm import Refused
+from .._guard.read_only import read_only
+from .._run.original import Original
+from .._snapshot import classes
+from .._snapshot.model import Recording
+from .._snapshot.places import Place, is_within
+from .._snapshot.traits import is_foundation
+from .._system.real import signal
+from .._text import describe_error, type_name
+from .._use.calls import with_items
+from .blame import Part
+
+SECONDS: Final = 1.0  # for one answer
+_ADDRESS: Final = re.compile(r"0x[0-9a-fA-F]{6,}|\b\d{14,15}\b")
+
+
+class Question(NamedTuple):
+    part: int  # its place on the way
+    name: str
+    ask: Callable[[Any], object]
+    # For an attribute: the steps from its value to the difference. The rest has its own findings.
+    within: tuple[str, ...] = ()
+
+
+class Answer(NamedTuple):
+    record: Recording | None  # None if there is none
+    error: str | None = None  # None too if it couldn't be had for a reason of the scan's own
+
+
+class _TooSlow(BaseException):
+    """Not an Exception, so that no property swallows it."""
+
+
+def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]:
+    """Yield what a user could ask of the library's objects on the way, the innermost first."""
+    for at, (obj, above) in reversed(list(enumerate(way))):
+        if at and is_foundation(type(obj)):  # its holder's attribute shows it, if that is public
+            continue
+        cls, below = type(obj), steps[len(above) :]
+        yield Question(at, "class", lambda part: type_name(type(part)))
+        if below and below[0][0] == "." and _is_public(obj, name := below[0][1:]):
+            yield Question(at, name, partial(_read, name), below[1:])
+        elif below[:1] != (".args",) and (not below or below[0][0] != ".") and _has_items(obj):
+            yield Question(at, "items", _items, below)
+        for name in _properties(cls):
+            yield Question(at, name, partial(_read, name))
+        if classes.find(cls, "__len__")[0]:
+            yield Question(at, "len", len)
+        if {classes.find(cls, name)[0] for name in ("__str__", "__repr__")} != {object}:
+            yield Question(at, "str", str)
+
+
+def _read(name: str, obj: object) -> object:
+    return with_items(getattr(obj, name), obj)
+
+
+def _has_items(obj: object) -> bool:
+    return isinstance(obj, dict | list | tuple | set | frozenset)
+
+
+def _items(obj: Any) -> object:
+    if isinstance(obj, dict):
+        return dict(dict.items(obj))
+    return set(obj) if isinstance(obj, set | frozenset) else list(obj)
+
+
+def _is_public(obj: object, name: str) -> bool:
+    return not name.startswith("_") and not (name == "args" and isinstance(obj, BaseException))
+
+
+def _properties(cls: type) -> list[str]:
+    bases = (base for base in classes.mro(cls) if not is_foundation(base))
+    names = {name for base in bases for name in classes.namespace(base) if name[:1] != "_"}
+    members = ((name, classes.find(cls, name)[1]) for name in sorted(names))
+    return [
+        name
+        for name, member in members
+        if hasattr(type(member), "__get__")
+        and not (callable(member) or isinstance(member, classmethod | staticmethod))
+        and type(member).__name__ != "member_descriptor"  # a slot is an attribute
+    ]
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _TooSlow
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def answer(original: Original, question: Question, obj: object) -> Answer:
+    def ask() -> object:
+        with _time_limit(), read_only():
+            return question.ask(obj)
+
+    value, error = attempt(ask)
+    if isinstance(error, _TooSlow):
+        return Answer(None, f"gives no answer within {SECONDS:g} s")
+    if error is not None:
+        return Answer(
+            None, None if isinstance(error, Refused) else f"raises {describe_error(error)}"
+        )
+    try:
+        record = original.recorder.record(value)
+    except (GraphTooLargeError, CheckerError):
+        return Answer(None)
+    record.cells[:] = (_ADDRESS.sub("0x", c) if type(c) is str else c for c in record.cells)
+    return Answer(record)
+
+
+def difference(original: Original, question: Question, first: Answer, second: Answer) -> str | None:
+    """Say how the second answer differs, in a way that shows without any private name."""
+    if first.record is None or second.record is None:
+        return f"{question.name}: {second.error}" if first.record and second.error else None
+    texts = first.record.cells[0], second.record.cells[0]
+    if question.name == "str" and sorted(texts[0]) == sorted(texts[1]):  # a set's order, at most
+        return None
+    # Both answers may be one list, read at two times.
+    rules = replace(
+        original.rules, start=Place(question.name), judge=_only_what_shows, same_object=True
+    )
+    for each in compare(first.record, second.record, rules).kept:
+        steps = each.place.steps()
+        if not each.topic and (
+            is_within(steps, question.within) or is_within(question.within, steps)
+        ):
+            return f"{each.place.path}: {each.text}"
+    return None
+
+
+def _only_what_shows(difference: Difference) -> Difference:
+    place = difference.place
+    is_args = place.owner and place.owner[1] == "args" and issubclass(place.owner[0], BaseException)
+    is_hidden = difference.private or is_args or any(s.startswith("._") for s in place.steps())
+    return difference.as_equal() if is_hidden or difference.change is Change.ADDED else difference

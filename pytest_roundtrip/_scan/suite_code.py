@@ -1,0 +1,79 @@
+"""Tell a test's own code from the library's. A failure in the first is not the library's fault."""
+
+import sys
+from types import FunctionType
+from typing import Any, Final
+
+from .._snapshot.classes import is_importable, is_native, mro
+from .._snapshot.model import Recording
+from .._system.real import os
+from .._text import module_of
+
+_TEST_FOLDERS: Final = frozenset({"test", "tests"})
+_MOCKS: Final = ("unittest.mock", "mock.mock")
+
+
+def is_in_a_test_folder(module: str, file: str) -> bool:
+    folders = module.split(".")[: None if os.path.basename(file) == "__init__.py" else -1]
+    return not _TEST_FOLDERS.isdisjoint(folders)
+
+
+class SuiteCode:
+    """What pytest collected, its `conftest.py` files, and the helpers beside them."""
+
+    def __init__(self, packages: tuple[str, ...]) -> None:
+        self.prefixes = tuple(f"{package}." for package in packages)
+        self.files: set[str] = set()
+        self.folders: set[str] = set()
+        self._by_module: dict[str, bool] = {}
+
+    def add(self, file: str) -> None:
+        if file not in self.files:
+            self.files.update((file, real := os.path.realpath(file)))
+            self.folders.add(os.path.dirname(real))
+            self._by_module.clear()
+
+    def is_scanned(self, cls: type) -> bool:
+        """Say whether the class is the scanned library's own."""
+        return f"{module_of(cls)}.".startswith(self.prefixes) and not self._has_module(
+            module_of(cls)
+        )
+
+    def is_held_by(self, record: Recording, in_doctest: bool) -> bool:
+        """Say whether any part is a mock, or is made of a class or function of a test's."""
+        held = (o for o in record.objects if type(o) is FunctionType or issubclass(type(o), type))
+        return any(self._defines(each, in_doctest) for each in (*record.classes, *held))
+
+    def _defines(self, definition: Any, in_doctest: bool) -> bool:
+        if type(definition) is FunctionType:
+            file = definition.__code__.co_filename
+            is_written_there = file.startswith("<doctest") or file in self.files
+            return is_written_there or self._has_module(str(definition.__module__))
+        module, name = module_of(definition), definition.__qualname__
+        if any(
+            module_of(base) in _MOCKS or self._has_module(module_of(base))
+            for base in mro(definition)
+        ):
+            return True
+        # A doctest's classes claim the module that it documents.
+        is_hidden = not (is_native(definition) or is_importable(definition, module, name))
+        return in_doctest and is_hidden and "<locals>" not in name
+
+    def _has_module(self, name: str) -> bool:
+        if name not in self._by_module:
+            self._by_module[name] = (
+                name == "__main__" or name.startswith("_pytest") or self._has_file(name)
+            )
+        return self._by_module[name]
+
+    def _has_file(self, module: str) -> bool:
+        file = getattr(sys.modules.get(module), "__file__", None)
+        if not isinstance(file, str):
+            return False
+        if (file := os.path.realpath(file)) in self.files:
+            return True
+        if f"{module}.".startswith(self.prefixes):
+            return is_in_a_test_folder(module, file)
+        # Helpers may have folders of their own, but a project's root also holds its environment.
+        below = (each + os.sep for each in self.folders if os.path.basename(each) in _TEST_FOLDERS)
+        return os.path.dirname(file) in self.folders or file.startswith(tuple(below))
