@@ -9,8 +9,6 @@ pytest_plugins = ["pytester"]
 # The core is also tested without these. A test file has the library that it needs in its name.
 _LIBRARIES = ("numpy", "pandas", "scipy", "tensordict", "thunder", "torch")
 collect_ignore_glob = [f"tests/*/test_*{name}*.py" for name in _LIBRARIES if not find_spec(name)]
-if not find_spec("lightning"):  # these are slow, and have an environment of their own
-    collect_ignore_glob.append("tests/frameworks/*")
 
 
 def pytest_configure():

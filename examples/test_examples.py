@@ -44,6 +44,7 @@ def test_clean_refusal(roundtrip):
 ABORTS = ("crash", "torch aborts the interpreter at protocols 0 and 1")
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.roundtrip(xfail={"pickle0": ABORTS, "pickle1": ABORTS})
 def test_script_module(roundtrip):

@@ -93,6 +93,11 @@ def ranks() -> ModuleType | None:
     return load("torch_ranks") if is_imported("torch") else None
 
 
+def process_group() -> ModuleType:
+    """Return that adapter, for an object that is known to need the group."""
+    return load("torch_ranks")
+
+
 def prepare_child() -> None:
     """In a fork of the test's process: make the libraries work again."""
     for _, runtime in runtimes():

@@ -9,6 +9,7 @@ pytest.importorskip("torch")
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_every_example_passes(pytester, run_plain):
     blocks = {
         f"test_{page.stem.replace('-', '_')}_{number}": code

@@ -21,7 +21,7 @@ jobs:
           - { tox: next, python: "3.15" }
           - { tox: package, python: "3.11" }
           - { tox: cuda-simulated, python: "3.11" }
-          - { tox: full, python: "3.11" }
+          - { tox: full, python: "3.12" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -31,15 +31,27 @@ jobs:
       - run: pip install tox
       - run: tox -e ${{ matrix.tox }}
 
+  coverage:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install tox
+      - run: tox -e coverage
+
   matrix:
     runs-on: ${{ matrix.os }}
     strategy:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.10", "3.14"]
+        python: ["3.10", "3.13", "3.14"]
         torch: ["2.13.0", "2.14.1"]
         protocols: ["0-1", "2-5"]
+        include:
+          - { os: ubuntu-latest, python: "3.13", torch: "2.16.0", protocols: "0-5" }
     env:
       TORCH_VERSION: ${{ matrix.torch }}
     steps:

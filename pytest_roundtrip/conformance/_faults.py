@@ -4,6 +4,8 @@ import re
 from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
+import torch
+
 from .._report.findings import Kind
 from ._case import has_cuda_or_xpu
 
@@ -27,9 +29,10 @@ class Fault(NamedTuple):
     uncertain: bool = False
     devices: str = ".*"  # a regular expression
     needs_cuda_or_xpu: bool = False  # whichever device the object is on
+    since: str = "0"  # the first release of torch that may have it
 
     def affects(self, case: str, device: str) -> bool:
-        if self.needs_cuda_or_xpu and not has_cuda_or_xpu():
+        if torch.__version__ < self.since or (self.needs_cuda_or_xpu and not has_cuda_or_xpu()):
             return False
         named = any(fnmatchcase(case, pattern) for pattern in self.cases.split())
         return named and bool(re.fullmatch(self.devices, device))
@@ -96,6 +99,13 @@ FAULTS: Final = (
     ),
     Fault(
         "an exported program's tracer can't be rebuilt", "load", _SAVERS, "module.exported_program"
+    ),
+    Fault(
+        "an exported program's nodes lose their values, so it can't be run",
+        None,
+        _SAVERS,
+        "module.exported_program",
+        since="2.15",
     ),
     Fault("an fx Graph's nodes can't be pickled at old protocols", "dump", _OLD, "module.fx_graph"),
     Fault("a ScriptModule refuses with RuntimeError", "dump", _SAVERS, _SCRIPT_MODULES),

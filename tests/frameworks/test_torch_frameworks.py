@@ -85,6 +85,7 @@ def with_transformers(folder, checkpoint, fault=None):
     return trainer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "ranks", "fault", "words"),
     [

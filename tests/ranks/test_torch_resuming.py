@@ -95,6 +95,7 @@ def test_the_finding_is_that_of_the_rank_that_failed(fault, kind, words):
     assert (finding.kind, [word for word in words if word not in finding.message]) == (kind, [])
 
 
+@pytest.mark.slow
 def test_fifty_checks_whose_ranks_die_or_hang_leave_nothing(tmp_path, monkeypatch):
     def held():
         family = [process := psutil.Process(), *process.children(recursive=True)]

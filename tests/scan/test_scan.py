@@ -18,12 +18,12 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
     assert result.ret == 1
     result.stdout.fnmatch_lines(
         [
-            "1. garden.Bed.harvest comes back different (mismatch; pickle5)",
+            "1. garden.Bed.__getstate__ (garden.py:*) *harvest*",
             "   test:    test_garden.py::Harvest::test_fitted",
             '   add:     roundtrip(self.bed, serializers="pickle5")',
-            "2. garden.Seedling crashes the interpreter*",
+            "2. garden.Seedling.* crashes the interpreter*",
             "   test:    garden.py::garden.Plant",
-            "3. garden.Watered.tap cannot be dumped*",
+            "3. garden.Watered (garden.py:*) can't dump tap",
             "   classes: Bed, Rose",
             "Refused cleanly: garden.Hose",
             "Dropped on purpose: garden.Bed._soil",
@@ -34,7 +34,7 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
     )
     scan = json.loads((pytester.path / "report.json").read_text())["scan"]
     assert (len(scan["findings"]), scan["objects"] < 9) == (3, True)
-    assert "garden.Watered.tap" in (pytester.path / "summary.md").read_text()
+    assert "garden.Watered" in (pytester.path / "summary.md").read_text()
 
 
 def test_refusals_and_dropped_state_do_not_fail(run_plain):
@@ -51,15 +51,17 @@ def test_an_unknown_package_is_a_usage_error(run):
     result.stderr.fnmatch_lines(["*there is no package 'gardn'*"])
 
 
-def test_only_a_few_instances_of_a_class_are_checked(pytester, run_plain):
+def test_past_the_cap_instances_are_counted_as_skipped(pytester, run_plain):
     pytester.makepyfile(
         test_garden="""
         import garden
 
         def test_shapes():
-            sheds = [garden.Shed() for _ in range(9)]
-            for number, shed in enumerate(sheds):
+            rows = [[garden.Shed() for _ in range(35)] for _ in range(3)]
+            for number, shed in enumerate(shed for row in rows for shed in row):
                 setattr(shed, f"tool{number}", 1)
         """
     )
-    run_plain(SCAN[0]).stdout.fnmatch_lines(["Scanned 3 objects of 1 class: 0 root causes*"])
+    run_plain(SCAN[0]).stdout.fnmatch_lines(
+        ["Skipped 5 objects: its class had over 100 shapes", "Scanned 100 objects of 1 class: 0 *"]
+    )

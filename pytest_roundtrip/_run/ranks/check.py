@@ -56,7 +56,7 @@ def check_in_ranks(
 
 
 def _settled(original: Original) -> Original:
-    _libraries.load("torch_ranks").reshard(original.record)
+    _libraries.process_group().reshard(original.record)
     return original.recorded_again()
 
 

@@ -31,7 +31,7 @@ class Peers:
     def __init__(self, timeout: float) -> None:
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
         _checks[test] += 1
-        self.store = _libraries.load("torch_ranks").Store(f"roundtrip/{test}/{_checks[test]}")
+        self.store = _libraries.process_group().Store(f"roundtrip/{test}/{_checks[test]}")
         self.rank: int = self.store.rank
         self.ranks = range(self.store.size)
         self.timeout, self.numbers = timeout, count()

@@ -1,0 +1,85 @@
+"""An entry fails only if a user of the library would notice, and names one place to fix."""
+
+import json
+
+import pytest
+from support import suite
+
+
+@pytest.fixture
+def scan(pytester, run_plain):
+    def scan(*bodies, flags=()):
+        tests = (f"def test_{number}():\n    {body}\n" for number, body in enumerate(bodies))
+        pytester.makepyfile(
+            shop=suite("shop_library"), test_shop="import pytest, shop\n" + "".join(tests)
+        )
+        result = run_plain("--roundtrip-scan=shop", "--roundtrip-report=report.json", *flags)
+        result.assert_outcomes(passed=len(bodies))
+        found = json.loads((pytester.path / "report.json").read_text())["scan"]
+        assert result.ret == bool(found["findings"])
+        return found
+
+    return scan
+
+
+def test_one_hook_is_one_entry_with_its_effect(scan):
+    (entry,) = scan("table = shop.Table([1], 2)", "basket = shop.Basket(shop.Table([], 3))")[
+        "findings"
+    ]
+    assert (entry["type"], entry["hook"]) == ("shop.Table", "__reduce__")
+    assert entry["location"] == "shop.py:18"
+    assert sorted(entry["attributes"]) == ["_groups", "_masked"]
+    assert entry["effect"] == "group_count: 2 became 1"
+    assert entry["classes"] == ["shop.Basket", "shop.Table"]
+
+
+def test_a_change_to_the_original_shows_between_two_readings(scan):
+    (entry,) = scan("queue = shop.Queue()")["findings"]
+    assert entry["effect"] == "after a dump, the original's waiting: length 1 became 0"
+
+
+def test_what_nobody_would_notice_is_only_listed(scan, pytester):
+    found = scan(
+        "memo, ticket, receipt = shop.Memo([1]), shop.Ticket([1]), shop.Receipt([1])",
+        "stream, key = shop.Stream(), shop.Key()",
+    )
+    assert found["findings"] == []
+    assert {entry["type"]: entry["why"] for entry in found["listed"] + found["refusals"]} == {
+        "shop.Memo": "no effect",
+        "shop.Ticket": "no effect",
+        "shop.Receipt": "no effect",
+        "shop.Stream": "live resource",
+        "shop.Key": "refusal",
+    }
+    assert not list(pytester.path.glob("*.txt"))
+
+
+def test_strict_all_fails_a_difference_with_no_effect(scan):
+    found = scan("memo = shop.Memo([1])", flags=["--roundtrip-strict=all"])
+    assert [entry["type"] for entry in found["findings"]] == ["shop.Memo"]
+
+
+def test_a_late_shape_and_a_caught_exception_are_seen(scan):
+    found = scan(
+        *["till = shop.Till(False)"] * 5,
+        "till = shop.Till(True)",
+        "with pytest.raises(Exception) as caught: raise shop.SoldOutError('tea', 2)",
+    )
+    assert {entry["type"]: entry["example"]["variable"] for entry in found["findings"]} == {
+        "shop.Till": "till",
+        "shop.SoldOutError": "caught.value",
+    }
+
+
+def test_a_baseline_holds_in_any_order(scan):
+    bodies = ["t = shop.Table([1])", "t = shop.Table([1], 2)", "b = shop.Basket(shop.Table([], 2))"]
+    baseline = "--roundtrip-baseline=accepted.json"
+    scan(*bodies, flags=[baseline, "--roundtrip-update-baseline"])
+    for found in (scan(*bodies[::-1], flags=[baseline]), scan(*bodies, flags=[baseline, "-n2"])):
+        assert (found["findings"], len(found["accepted"])) == ([], 1)
+
+
+def test_it_says_when_it_cannot_watch(scan, pytester):
+    pytester.makeconftest("import sys; sys.setprofile(lambda *_: None)")
+    found = scan("till = shop.Till(True)")
+    assert found["findings"] or list(found["limits"].values()) == [1]
