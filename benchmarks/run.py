@@ -12,27 +12,29 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import dill
+import pretrained
+import psutil
 import torch
+import training
 from deepdiff import DeepDiff
 from real_objects import OBJECTS, llama, predict
 from torch import nn
 
-from pytest_roundtrip import assert_roundtrip
+from pytest_roundtrip import assert_resumes, assert_roundtrip
 
 HERE = Path(__file__).parent
-DUMPS = [*(partial(pickle.dumps, protocol=p) for p in range(6)), dill.dumps, cloudpickle.dumps]
 Measure = Callable[[], float]
 
 
 def bare(obj: Any, compare: Callable[[Any, Any], object] | None = None) -> None:
-    for dumps in DUMPS:
+    for dumps in pretrained.DUMPS:
         copy = (dill.loads if dumps is dill.dumps else pickle.loads)(dumps(obj))
         if compare:
             compare(obj, copy)
@@ -205,6 +207,58 @@ def memory() -> None:
     )
 
 
+def peak_with_children(*args: str) -> float:
+    """Sample the memory of a script and its children, in MB. A shared page counts once."""
+    script, peak = psutil.Popen([sys.executable, *args], cwd=HERE, stderr=subprocess.DEVNULL), 0
+    while script.poll() is None:
+        with suppress(psutil.Error):
+            tree = [script, *script.children(recursive=True)]
+            peak = max(peak, sum(each.memory_full_info().pss for each in tree))
+        time.sleep(0.02)
+    if script.returncode:
+        sys.exit(f"{args} failed")
+    return peak / 2**20
+
+
+def weights() -> None:
+    model, load = pretrained.load(), "all-MiniLM-L6-v2, with `use`"
+    row(
+        load,
+        timed(pretrained.check, model),
+        {"bare, with the calls": timed(pretrained.bare, model)},
+        3,
+    )
+    peak = partial(partial, peak_with_children, "pretrained.py")
+    row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 1, "MB")
+
+
+def resuming() -> None:
+    def torchrun() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            launch = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+            _python(*launch, "training.py", folder)
+
+    def watched() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            assert_resumes(partial(training.timed_program, output=(output := Path(folder, "time"))))
+            return float(output.read_text())
+
+    row(
+        "a second `resumes` of a Lightning program",
+        timed(assert_resumes, training.lightning_program),
+        {"starting Python and importing Lightning": timed(_python, "-c", "import lightning")},
+        3,
+    )
+    row(
+        "a second `resumes` of FSDP2 on two ranks",
+        timed(assert_resumes, training.sharded_program, ranks=2),
+        {"one `torchrun` of it": timed(torchrun)},
+        3,
+    )
+    unwatched = {"unwatched": lambda: float(_python("training.py"))}
+    row("a watched step of a small transformer", watched, unwatched, 3)
+
+
 def startup() -> None:
     with tempfile.TemporaryDirectory() as suite:
         Path(suite, "test_nothing.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
@@ -232,6 +286,8 @@ if __name__ == "__main__":
             new_process,
             warm_imports,
             scan,
+            weights,
+            resuming,
             memory,
             startup,
         )

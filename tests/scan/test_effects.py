@@ -80,6 +80,13 @@ def test_a_baseline_holds_in_any_order(scan):
 
 
 def test_it_says_when_it_cannot_watch(scan, pytester):
-    pytester.makeconftest("import sys; sys.setprofile(lambda *_: None)")
-    found = scan("till = shop.Till(True)")
-    assert found["findings"] or list(found["limits"].values()) == [1]
+    pytester.makeconftest("""
+        import concurrent.futures
+
+        def pytest_pyfunc_call(pyfuncitem):
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                pool.submit(pyfuncitem.obj).result()
+            return True
+    """)
+    ((why, count),) = scan("till = shop.Till(True)")["limits"].items()
+    assert ("another thread" in why, count) == (True, 1)

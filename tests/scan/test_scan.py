@@ -20,7 +20,7 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
         [
             "1. garden.Bed.__getstate__ (garden.py:*) *harvest*",
             "   test:    test_garden.py::Harvest::test_fitted",
-            '   add:     roundtrip(self.bed, serializers="pickle5")',
+            '   add:     pytest_roundtrip.assert_roundtrip(self.bed, serializers="pickle5")',
             "2. garden.Seedling.* crashes the interpreter*",
             "   test:    garden.py::garden.Plant",
             "3. garden.Watered (garden.py:*) can't dump tap",
