@@ -98,6 +98,13 @@ def process_group() -> ModuleType:
     return load("torch_ranks")
 
 
+def load_for_children() -> None:
+    """Import here, once, what each child would otherwise import for itself."""
+    list(runtimes())
+    devices()
+    ranks()
+
+
 def prepare_child() -> None:
     """In a fork of the test's process: make the libraries work again."""
     for _, runtime in runtimes():

@@ -10,13 +10,15 @@ from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from .._snapshot.classes import mro, namespace
-from .._snapshot.module_globals import ModuleGlobals
+from .._snapshot.module_globals import ModuleGlobals, namespaces
 from .._snapshot.traits import is_foundation
 from .._text import module_of
 
 _CONTAINERS: Final = (list, tuple, set, frozenset)
+_CONTAINER_IDS: Final = frozenset(map(id, _CONTAINERS))
 _MEMOIZED: Final = type(functools.cache(int))
 _TABLES: Final = (dict, WeakValueDictionary, FunctionType)
+_HOLDERS: Final = (*_TABLES, *_CONTAINERS)
 _DEPTH: Final = 3
 _MOST_ITEMS: Final = 10_000
 
@@ -32,6 +34,12 @@ def held_by_classes(classes: Iterable[type]) -> set[int]:
         values = getattr(sys.modules.get(name), "__dict__", {}).values()
         level += (value for value in values if issubclass(type(value), _TABLES))
     return _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
+
+
+def globals_beside(classes: Iterable[type]) -> set[int]:
+    """Return the ids of the globals of these classes' modules, as a quick part of all globals."""
+    modules = set(map(module_of, classes))
+    return {id(v) for name, each in namespaces() if name in modules for v in list(each.values())}
 
 
 def memoized_by_methods(classes: Iterable[type]) -> set[int]:
@@ -57,11 +65,13 @@ def _memoized_by(values: list[Any]) -> set[int]:
 
 
 def _held(level: list[Any]) -> set[int]:
-    held: set[int] = set()
-    for _ in range(_DEPTH):
-        level = [value for value in level if id(value) not in held]
+    held = set(map(id, level))
+    for _ in range(_DEPTH - 1):
+        holders = {id(value): value for value in level if issubclass(type(value), _HOLDERS)}
+        level = [
+            item for value in holders.values() for item in _items(value) if id(item) not in held
+        ]
         held.update(map(id, level))
-        level = [item for value in level for item in _items(value)]
     return held
 
 
@@ -74,4 +84,4 @@ def _items(value: Any) -> Iterable[object]:
         return dict.values(value) if dict.__len__(value) <= _MOST_ITEMS else ()
     if kind is WeakValueDictionary:
         return list(value.values())
-    return value if any(kind is each for each in _CONTAINERS) and len(value) <= _MOST_ITEMS else ()
+    return value if id(kind) in _CONTAINER_IDS and len(value) <= _MOST_ITEMS else ()

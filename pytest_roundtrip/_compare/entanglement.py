@@ -1,6 +1,6 @@
 """Find mutable state that a copy shares with the original's own parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Final
 
@@ -18,14 +18,18 @@ def shared_state(
     copy: Recording,
     shared: dict[int, tuple[int, str]],
     ignore: Ignore,
-    is_common: Callable[[int], bool],
+    common_tests: Sequence[Callable[[int], bool]],
     is_memoized: Callable[[object], bool],
 ) -> Iterator[Difference]:
-    """Yield those of `shared_nodes` that matter. `is_common` says if a node is nobody's own."""
-    named = count()
-    own = reachable(original, 0, lambda node: original.forms[node].owned and not is_common(node))
-    if not any(mine in own for mine, _ in shared.values()):
-        return
+    """Yield those of `shared_nodes` that matter.
+
+    Each of `common_tests` knows some nodes that are nobody's own. The slow ones come last.
+    """
+    named, own = count(), {node for node, form in enumerate(original.forms) if form.owned}
+    for is_common in common_tests:
+        own = _without(original, own, is_common)
+        if not any(mine in own for mine, _ in shared.values()):
+            return
     # What the copy holds only through a memoized object isn't its own either.
     reached = reachable(
         copy, 0, lambda n: not (n and copy.forms[n].owned and is_memoized(copy.objects[n]))
@@ -39,6 +43,10 @@ def shared_state(
             message = f"the copy's {name} {what} the original's {whose}"
             yield Difference(place._replace(topic=None), message)
             covered.update(reachable(copy, node, lambda below: below not in covered))
+
+
+def _without(original: Recording, own: set[int], is_common: Callable[[int], bool]) -> set[int]:
+    return reachable(original, 0, lambda node: node in own and not is_common(node))
 
 
 def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:

@@ -115,31 +115,33 @@ def _shared_state(
     # A user's serializer that copies nothing would make everything look like a singleton.
     judge = codec if codec.runs_only_object_hooks else registry.builtin("deepcopy")
 
+    beside = cache(partial(common_parts.globals_beside, record.classes))
     near = cache(partial(common_parts.memoized_by_methods, record.classes))
     far = cache(partial(common_parts.held_by_modules, original.recorder.module_globals))
 
     def is_memoized(part: object) -> bool:
         return id(part) in near() or id(part) in far()
 
-    def is_singleton(part: object) -> bool:
+    def is_held_by_a_class(node: int) -> bool:
+        return bool(node) and id(record.objects[node]) in (original.held_by_classes or ())
+
+    def is_singleton(node: int) -> bool:
+        part = record.objects[node]
+        if id(part) not in copy.nodes_by_id or record.forms[node].kind is not NodeKind.RECORD:
+            return False
         with predicting_crashes():
             data, error = attempt(judge.dumps, part)
             return error is None and original.load(judge, data)[0] is part
 
-    def is_common(node: int) -> bool:
+    def is_among(ids: Callable[[], set[int]], node: int) -> bool:
         part = record.objects[node]
-        if node and id(part) in (original.held_by_classes or ()):
-            return True
-        is_shared = id(part) in copy.nodes_by_id
-        if is_shared and record.forms[node].kind is NodeKind.RECORD and is_singleton(part):
-            return True
-        may_be_shared = is_shared or node in record.elements
-        return bool(node) and may_be_shared and is_memoized(part)
+        may_be_shared = id(part) in copy.nodes_by_id or node in record.elements
+        return bool(node) and may_be_shared and id(part) in ids()
 
+    is_beside, is_near, is_far = (partial(is_among, ids) for ids in (beside, near, far))
+    tests = is_held_by_a_class, is_beside, is_singleton, is_near, is_far
     found = Differences(original.acceptance(codec, "entangled"))
-    for difference in entanglement.shared_state(
-        record, copy, nodes, ignore, is_common, is_memoized
-    ):
+    for difference in entanglement.shared_state(record, copy, nodes, ignore, tests, is_memoized):
         found.add(difference)
     return found
 

@@ -38,10 +38,14 @@ class ChildSetup:
 
     def start(self) -> Child:
         """Fork a child that waits for tasks. Raises ForkError if the system refuses."""
-        self.original.flush_files()
+        self.before_fork()
         if any(new_process.is_needed(self.original, codec) for codec in self.codecs):
             client.start()  # now, so that it outlives the child
         return Child.fork(self._serve, self.original.options.timeout)
+
+    def before_fork(self) -> None:
+        self.original.flush_files()
+        _libraries.load_for_children()
 
     def prepare(self, send: Send) -> ChildGuard:
         """In the child: undo what the fork did to the test's state, and put up the guard."""

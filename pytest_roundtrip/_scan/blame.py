@@ -38,6 +38,7 @@ class Blame(NamedTuple):
     attribute: str = ""
     hook: str | None = None
     location: str | None = None
+    is_indirect: bool = False  # the finding itself names a class further down
 
 
 def holds_a_live_resource(way: Sequence[Part], finding: Finding) -> bool:
@@ -61,13 +62,22 @@ def blame(
     part = next((each for each in reversed(own[1:]) if fails_alone(each)), own[0])
     cls, below = type(part.obj), finding._detail.steps[len(part.steps) :]
     attribute = below[0][1:] if below and below[0].startswith(".") else ""
+    is_indirect = finding._detail.cause[0] not in map(type_name, classes.mro(cls))
     for names in _suspects(finding):
         if found := _defined(cls, names):
+            if finding.kind != "load" and _asks_for_state(found[2]):
+                found = _defined(cls, ("__getstate__",)) or found
             owner, name, function = found
-            return Blame(type_name(owner), attribute, name, _location(function, owner))
+            return Blame(type_name(owner), attribute, name, _location(function, owner), is_indirect)
     owner = hooks.declaring_class(cls, attribute) if attribute else cls
     owner = owner if is_scanned(owner) else cls
-    return Blame(type_name(owner), attribute, None, _location(owner, owner))
+    return Blame(type_name(owner), attribute, None, _location(owner, owner), is_indirect)
+
+
+def _asks_for_state(hook: FunctionType) -> bool:
+    """Say whether it leaves the state to `__getstate__`, which is then the place to fix."""
+    code = hook.__code__
+    return hook.__name__ != "__getstate__" and "__getstate__" in (*code.co_names, *code.co_consts)
 
 
 def _suspects(finding: Finding) -> list[tuple[str, ...]]:

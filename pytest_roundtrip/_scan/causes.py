@@ -1,7 +1,7 @@
 """Gather a scan's findings, wherever they were made, into one entry for each place to fix."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final
 
 from .._report.baseline import BaselineKey
@@ -18,22 +18,28 @@ class _Entry:
     """All that was found at one place. It doesn't grow with the number of tests."""
 
     def __init__(self) -> None:
-        self.best: dict[str, Any] = {}  # the finding to show
+        self.examples: dict[tuple[BaselineKey, ...], dict[str, Any]] = {}  # by their keys
         self.classes: set[str] = set()
         self.attributes: set[str] = set()
-        self.keys: set[BaselineKey] = set()
-        self.failing: set[BaselineKey] = set()
 
     def add(self, finding: dict[str, Any]) -> None:
-        self.best = min(self.best or finding, finding, key=_plainness)
+        keys = _keys_of(finding)
+        self.examples[keys] = min(self.examples.get(keys, finding), finding, key=_plainness)
         self.classes.add(finding["class"])
         self.attributes.add(finding["attribute"])
-        self.keys.add(key := BaselineKey(*finding["key"]))
-        if not finding["listed"]:
-            self.failing.add(key)
 
-    def as_data(self) -> dict[str, Any]:
-        best, kind = self.best, self.best["key"][2]
+    @property
+    def keys(self) -> set[BaselineKey]:
+        return {key for keys in self.examples for key in keys}
+
+    @property
+    def failing(self) -> dict[tuple[BaselineKey, ...], dict[str, Any]]:
+        return {keys: found for keys, found in self.examples.items() if not found["listed"]}
+
+    def as_data(self, shown: Collection[dict[str, Any]]) -> dict[str, Any]:
+        """Describe the entry, with the plainest of these findings as its example."""
+        best = min(shown or self.examples.values(), key=_plainness)
+        kind = best["key"][2]
         attributes = sorted(
             self.attributes - {""}, key=lambda name: (name != best["attribute"], name)
         )
@@ -47,10 +53,20 @@ class _Entry:
             "kind": kind,
             "kinds": kinds,
             "why": best["listed"],
-            "serializers": sorted({key.serializer for key in self.failing or self.keys}),
+            "serializers": sorted({keys[0].serializer for keys in self.failing or self.examples}),
             "classes": sorted(self.classes),
             "example": {name: best[name] for name in _EXAMPLE},
         }
+
+
+def _keys_of(finding: dict[str, Any]) -> tuple[BaselineKey, ...]:
+    """Return the baseline's entries that accept it: its own, and that of the place to fix.
+
+    Which parts differ below that place depends on which instance the scan met first.
+    """
+    own = BaselineKey(*finding["key"])
+    place = own._replace(type=finding["type"], attribute=finding["attribute"])
+    return (own, place) if finding["is_indirect"] else (own,)
 
 
 def _rank(kind: str) -> int:
@@ -58,18 +74,18 @@ def _rank(kind: str) -> int:
 
 
 def _plainness(finding: dict[str, Any]) -> tuple[object, ...]:
-    """Put first what fails, and has the shortest path. It is the same whichever worker found it."""
+    """Put first what fails, with the shortest path. It is the same whichever worker found it."""
     texts = (finding[name] for name in ("path", "test", "variable", "message"))
-    return bool(finding["listed"]), _rank(finding["key"][2]), len(finding["path"]), *texts
+    is_vague = not finding["attribute"]  # the entry's first line names attributes
+    return bool(finding["listed"]), _rank(finding["key"][2]), is_vague, len(finding["path"]), *texts
 
 
 class Causes:
     def __init__(self, packages: tuple[str, ...]) -> None:
         self.packages = packages
         self.shapes: set[tuple[str, str]] = set()  # each worker checks a shape that it meets
-        self.covered: set[str] = (
-            set()
-        )  # the classes of those objects and their parts, and the bases
+        # The classes of those objects and their parts, and the bases.
+        self.covered: set[str] = set()
         self.built: set[str] = set()
         self.skipped: Counter[str] = Counter()
         self.limits: Counter[str] = Counter()
@@ -113,8 +129,9 @@ class Causes:
         """Return the JSON report's `scan`."""
         groups: dict[str, list[Any]] = {n: [] for n in ("findings", "accepted", *_GROUPS.values())}
         for entry in self.entries.values():
-            failing = "accepted" if all(map(is_accepted, entry.failing)) else "findings"
-            groups[_GROUPS.get(entry.best["listed"], failing)].append(entry.as_data())
+            new = [f for keys, f in entry.failing.items() if not any(map(is_accepted, keys))]
+            data = entry.as_data(new)
+            groups[_GROUPS.get(data["why"], "findings" if new else "accepted")].append(data)
         for entries in groups.values():
             entries.sort(key=lambda entry: (_rank(entry["kind"]), entry["type"]))
         public = [name for package in self.packages for name in public_classes(package)]

@@ -46,7 +46,7 @@ class _TooSlow(BaseException):
 
 def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]:
     """Yield what a user could ask of the library's objects on the way, the innermost first."""
-    for at, (obj, above) in reversed(list(enumerate(way))):
+    for at, (obj, above) in reversed(list(enumerate(_as_far_as_it_shows(way, steps)))):
         if at and is_foundation(type(obj)):  # its holder's attribute shows it, if that is public
             continue
         cls, below = type(obj), steps[len(above) :]
@@ -63,6 +63,15 @@ def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]
             yield Question(at, "str", str)
 
 
+def _as_far_as_it_shows(way: Sequence[Part], steps: tuple[str, ...]) -> Sequence[Part]:
+    """End the way at a container with its own `__getitem__`, which may not give what it stores."""
+    for at, (obj, above) in enumerate(way):
+        owner, step = classes.find(type(obj), "__getitem__")[0], steps[len(above) :][:1]
+        if owner and not is_foundation(owner) and step and step[0][0] == "[" and _has_items(obj):
+            return way[: at + 1]
+    return way
+
+
 def _read(name: str, obj: object) -> object:
     return with_items(getattr(obj, name), obj)
 
@@ -73,7 +82,7 @@ def _has_items(obj: object) -> bool:
 
 def _items(obj: Any) -> object:
     if isinstance(obj, dict):
-        return dict(dict.items(obj))
+        return dict(obj.items())
     return set(obj) if isinstance(obj, set | frozenset) else list(obj)
 
 

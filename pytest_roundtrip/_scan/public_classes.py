@@ -1,6 +1,7 @@
 """A package's public classes, read from its source, since importing every module could do harm."""
 
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Final
@@ -27,7 +28,10 @@ def public_classes(package: str) -> list[str]:
     spec = find_spec(package)
     sources: dict[str, str] = {}
     exported: set[str] = set()
-    for root in map(Path, (spec and spec.submodule_search_locations) or ()):
+    folders = getattr(
+        sys.modules.get(package), "__path__", spec and spec.submodule_search_locations
+    )
+    for root in map(Path, folders or ()):
         for path in root.rglob("*.py"):
             steps = path.relative_to(root).with_suffix("").parts
             module = ".".join((package, *steps)).removesuffix(".__init__")
@@ -35,7 +39,7 @@ def public_classes(package: str) -> list[str]:
                 sources[module] = path.read_text("utf-8", "replace")
                 if path.name == "__init__.py" and "._" not in module:
                     exported.update(re.findall(r"\w+", sources[module]))
-    if spec and not spec.submodule_search_locations and str(spec.origin).endswith(".py"):
+    if spec and not folders and str(spec.origin).endswith(".py"):
         sources[package] = Path(str(spec.origin)).read_text("utf-8", "replace")
     return sorted(
         f"{module}.{name}"

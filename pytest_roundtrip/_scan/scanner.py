@@ -158,7 +158,7 @@ def _for_screening(original: Original) -> ChildSetup | None:
     is_special = original.record.is_on_a_device or any(is_needed(original, c) for c in codecs)
     if is_special or needs_the_group(original) or not original.needs_guard(*codecs):
         return None
-    return ChildSetup(original, codecs)
+    return ChildSetup(original.knowing_common_parts(), codecs)
 
 
 def _check_alone(original: Original) -> Checked | str:

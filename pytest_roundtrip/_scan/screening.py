@@ -27,7 +27,7 @@ def _ask_a_child(setups: Sequence[ChildSetup], timeout: float) -> list[Results |
     """Return the answers up to the first object that the child can't settle, which is the last."""
     answers: list[Results | None] = []
     for setup in setups:
-        setup.original.flush_files()
+        setup.before_fork()
     # Whatever goes wrong here goes wrong again in the whole check, which knows what to make of it.
     with suppress(Exception), Child.fork(partial(_serve, setups), timeout) as child:
         for message in child.messages():
@@ -53,8 +53,7 @@ def _results(setup: ChildSetup, send: Send) -> Results | None:
         for name in codecs:
             result = run(name)
             assert isinstance(result, SerializerResult)
-            is_shared = result.entangled and result.findings
-            if result.is_harmful or is_shared or result.source is not Source.CHILD:
+            if result.is_harmful or result.source is not Source.CHILD:
                 return None
             results.append(result)
         task = printing.task_for(original, results, codecs)

@@ -192,7 +192,8 @@ def test_it_is_in_every_report_whatever_the_serializers(pytester, run, monkeypat
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path / "summary.md"))
     pytester.makepyfile(SUITE)
     flags = "--roundtrip-report=report.json", "--roundtrip-serializers=dill"
-    result = run(*flags, "-o", f"pythonpath={pytestconfig.rootpath / 'tests'}")
+    pytester.makeini(f"[pytest]\npythonpath = {(pytestconfig.rootpath / 'tests').as_posix()}")
+    result = run(*flags)
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*  resume", "*test_walk?counter?  F", "*the first and 7 others*"])
     tests = json.loads((pytester.path / "report.json").read_text())["tests"]

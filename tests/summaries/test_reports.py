@@ -21,7 +21,8 @@ def summary(result):
 
 
 def entry(name, results, notes=()):
-    return {"name": name, "checks": 1, "results": results, "notes": list(notes), "remarks": []}
+    counted = {"name": name, "checks": 1, "results": results, "notes": list(notes)}
+    return counted | {"remarks": [], "slow_checks": []}
 
 
 def test_all_three_reports(pytester, run, monkeypatch):
