@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from .._errors import GraphTooLargeError
 from .._options.merge import Options
+from .._report.baseline import BaselineKey, key_of
 from .._run.check import ONE_AT_A_TIME, Checked, Wanted, check, codecs_for
 from .._run.forked_work import ChildSetup
 from .._run.new_process import is_needed
@@ -46,6 +47,7 @@ class Scanner:
         self.shapes: dict[str, set[str]] = {}  # by class, those that were checked
         self.skips: dict[tuple[str, str], tuple[int, str]] = {}  # by shape: how many, and why
         self.covered: set[str] = set()
+        self.proven: set[tuple[str, BaselineKey]] = set()  # by class, what has shown its effect
 
     def scan(
         self,
@@ -145,7 +147,13 @@ class Scanner:
         names = {name for base in bases if self.suite.is_scanned(base) for name in _names_of(base)}
         scanned.covered += names - self.covered
         self.covered |= names
-        findings = judging.judge(original, checked.results, self.suite, scanned.limits.append)
+        results, name = checked.results, item["class"]
+        if all((name, key_of(f)) in self.proven for result in results for f in result.findings):
+            results = [replace(result, findings=()) for result in results]  # nothing is new
+        findings = judging.judge(original, results, self.suite, scanned.limits.append)
+        self.proven.update(
+            (name, BaselineKey(*f["key"])) for f in findings if f["effect"] and not f["is_indirect"]
+        )
         scanned.items.append(item | {"findings": findings})
 
 
