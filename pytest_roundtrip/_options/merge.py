@@ -40,7 +40,7 @@ class Options:
     # What follows isn't an option, but what the run makes of them.
     names_serializers: bool = False  # they aren't merely the default
     is_in_baseline: Callable[[BaselineKey], bool] | None = None  # None without a baseline
-    hooks_run_only_in_children: bool = False
+    hooks_run_only_in_children: bool = False  # set only by the scan
     # Gives the modules that the test runner imported in its own way.
     test_modules: Callable[[], Iterable[str]] = tuple
 

@@ -34,7 +34,7 @@ class Detail(NamedTuple):
     private: bool = False
     rounding: tuple[float, float] | None = None  # an `rtol` and `atol` that would accept it
     deliberate: bool = False  # a failed dump that is a clean refusal
-    stale: bool = False  # a cached hash that another process would compute otherwise
+    is_stale_hash: bool = False  # one that another process would compute otherwise
     missing: bool = False  # the copy lacks the attribute or array
     stored: bool = False  # it is in an old file, and not in a dump by today's code
     harmful: bool = False  # the serializer must not run in the test's process

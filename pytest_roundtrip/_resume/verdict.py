@@ -192,7 +192,7 @@ class Comparison:
     def _offer_of_tolerance(self, run: Run) -> str | None:
         counted = (c for _, c in self.changes(run) if c.place.steps() not in self.volatile)
         roundings = [change.rounding for change in counted if change.role > Role.BOOKKEEPING]
-        evident = [each.tolerance for each in roundings if each and each.is_evident]
+        evident = [each.tolerance for each in roundings if each and each.is_proven]
         if not evident or len(evident) < len(roundings):
             return None
         rtol, atol = map(max, zip(*evident, strict=True))

@@ -75,7 +75,8 @@ def check(
         if needs_the_group(original):
             return _in_ranks(original, codecs, {})
 
-        # 2 to 4. Dump, load, compare, print and drop. Use a copy from each that did no harm.
+        # 2 to 4. Dump, load, compare, print and drop.
+        # Step 5 begins here: a copy is used as soon as its serializer is known to do no harm.
         first = Round(original, [*codecs.values()], cleanup)
         found = {
             r.serializer: live.with_use(original, codecs[r.serializer], r) for r in first.results()
@@ -91,7 +92,7 @@ def check(
         if wanted >= Wanted.EXCEPTION:
             results = live.with_cause(original, codecs, results)
 
-        # 6, for printing. It comes first, since `use` is to get the object as printing left it.
+        # 6, for printing. It comes first, so that printing's changes aren't laid to `use`.
         results, filled = _after_printing(original, printed, codecs, results, cleanup)
 
         if original.call:
@@ -101,7 +102,7 @@ def check(
             results = usage.judge_all(original, codecs, results)
 
             # 6, for `use`.
-            later = second_round.as_it_is_now(original)
+            later = original.as_it_is_now()
             records.append(later.record)
             if second_round.is_changed(before, later, codecs, results, cleanup):
                 second = second_round.run(later, codecs, results, cleanup)
@@ -116,7 +117,7 @@ def _in_ranks(original: Original, codecs: Mapping[str, Codec], tried: Results) -
     __tracebackhide__ = True
     results, copy = (
         {name: SerializerResult(name, Source.NEEDS_PROCESS_GROUP) for name in codecs},
-        None,
+        NO_OBJECT,
     )
     if not original.options.hooks_run_only_in_children:
         results, copy = check_in_ranks(original, codecs, tried)
@@ -138,7 +139,7 @@ def _after_printing(
             second_round.as_children_print_it(original), codecs, results, cleanup
         )
         return second_round.merged_after_printing(results, second)[0], set()
-    second = second_round.run(second_round.as_it_is_now(original), codecs, results, cleanup)
+    second = second_round.run(original.as_it_is_now(), codecs, results, cleanup)
     return second_round.merged_after_printing(results, second)
 
 

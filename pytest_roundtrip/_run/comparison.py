@@ -29,7 +29,7 @@ def _rules(original: Original, codec: Codec) -> Rules:
         original.rules,
         keeps_storage=codec.keeps_storage,
         judge=codec.judge,
-        any_dict=codec.stored,
+        any_dict=codec.reads_stored_file,
         acceptance=original.acceptance(codec, "mismatch"),
     )
 
@@ -40,7 +40,7 @@ def of_live_copy(
     options, record = original.options, original.compared
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found = compare(record, recording, _rules(original, codec))
-    if record.opaque and not (codec.stored or codec.loads_into_fresh):
+    if record.opaque and not (codec.reads_stored_file or codec.loads_into_fresh):
         _add_what_hooks_show(found, original, recording)
     _add_unseen(found, original, codec, recording)
     if not record.inert:

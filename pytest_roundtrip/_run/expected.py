@@ -22,7 +22,7 @@ def acceptance(options: Options, codec: Codec, kind: str) -> Acceptance | None:
 
     def entry_for(difference: Difference) -> Hashable:
         finding = finding_at(
-            codec.name, kind, difference.place, difference.text, stored=codec.stored
+            codec.name, kind, difference.place, difference.text, stored=codec.reads_stored_file
         )
         return _entry_for(finding, options)
 

@@ -75,7 +75,7 @@ def of_load(
 ) -> Iterator[SerializerResult]:
     """Yield a result at once, and a more exact one from running the load again."""
     yield not_rebuilt(result, original, codec, None, describe_error(error), error)
-    if not codec.stored and (steps := codec.refused_entry(original.obj)):
+    if not codec.reads_stored_file and (steps := codec.refused_entry(original.obj)):
         place = reduce(Place.step, steps, original.search.root().place)
         message = f"a load with weights_only=True refuses this entry: {describe_error(error)}"
         yield result.failing("load", place, message, error)
@@ -99,7 +99,7 @@ def not_rebuilt(
         return result.failing_at("crash", culprit, crash, error, harmful=True)
     name = step.name if step else culprit.type_name
     has_number = step is not None and step.number is not None
-    if has_number and short_name(culprit.type_name) not in name and not codec.stored:
+    if has_number and short_name(culprit.type_name) not in name and not codec.reads_stored_file:
         name = f"{culprit.type_name} with {name}"
     return result.failing("load", culprit.place, f"rebuilding {name} raised {text}", error)
 

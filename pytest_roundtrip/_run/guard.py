@@ -27,7 +27,7 @@ class Guard:
     """The guard of the test's own process, where nothing can be watched."""
 
     # Whether `use` runs here, and results keep their real exceptions.
-    has_live_results = True
+    keeps_live_objects = True
 
     def step(self, name: str, extra_seconds: float = 0) -> None:
         """Announce a step, which gets `timeout` and this much more."""
@@ -58,7 +58,7 @@ class Guard:
 class WorkerGuard(Guard):
     """The guard of a process that is about to end: it reports each step, and blocks harm."""
 
-    has_live_results = False
+    keeps_live_objects = False
 
     def __init__(self, send: Send, watch: HarmWatch) -> None:
         self.send, self.watch = send, watch

@@ -25,7 +25,7 @@ def _copy_or_findings(
     if error is None:
         return copy, result
     here = original.with_options(new_process=False, use=None)
-    again = inline.run_inline(here, replace(codec, to_worker=False))
+    again = inline.run_inline(here, replace(codec, loads_in_worker=False))
     if not again.findings:  # it fails only now and then
         again = again.failing("load", original.search.root().place, describe_error(error), error)
     return NO_OBJECT, replace(result, findings=(*result.findings, *again.findings))
@@ -60,7 +60,8 @@ def result_to_copy(
     usable.sort(key=lambda each: (not each.findings, each.serializer not in options.xfail))
     if not usable:
         return None
-    may_be_accepted = options.is_in_baseline or codecs[usable[-1].serializer].stored
+    has_baseline = options.is_in_baseline is not None
+    may_be_accepted = has_baseline or codecs[usable[-1].serializer].reads_stored_file
     return usable[-1] if may_be_accepted or not usable[-1].findings else None
 
 
@@ -73,7 +74,7 @@ def unused_copy(
     codec = codecs[result.serializer]
     local = original.with_options(new_process=False, use=None)
     if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
-        (tried,) = run_round(local, [replace(codec, to_worker=False)], cleanup)
+        (tried,) = run_round(local, [replace(codec, loads_in_worker=False)], cleanup)
         if tried.is_harmful:
             findings = (*result.findings, *tried.findings)
             return NO_OBJECT, results | {codec.name: replace(result, findings=findings)}
@@ -95,7 +96,7 @@ def with_cause(original: Original, codecs: Mapping[str, Codec], results: Results
         return results
     messages = Counter(finding.message for finding, _ in candidates)
     finding, result = max(candidates, key=lambda pair: messages[pair[0].message])
-    if finding._error is not None or (result.suffix and not result.remote_error):
+    if finding._error is not None or (result.was_in_other_interpreter and not result.remote_error):
         return results
     if result.remote_error:
         error = result.remote_error.rebuild()
@@ -104,6 +105,6 @@ def with_cause(original: Original, codecs: Mapping[str, Codec], results: Results
         if error is None and finding.kind == "use":
             probed = probes.run(original.recorder.record(copy))
             error = next((each.error for each in probed if each.error), None)
-    found = replace(finding, _error=error and without_machinery(error))
+    found = replace(finding, _error=None if error is None else without_machinery(error))
     findings = tuple(found if each is finding else each for each in result.findings)
     return results | {result.serializer: replace(result, findings=findings)}

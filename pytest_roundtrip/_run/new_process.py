@@ -40,14 +40,14 @@ Reply = dict[type, Any]  # the job's last message of each class
 
 
 def is_needed(original: Original, codec: Codec) -> bool:
-    return codec.to_worker or (original.options.new_process and not codec.dump_makes_copy)
+    return codec.loads_in_worker or (original.options.new_process and not codec.dump_makes_copy)
 
 
 def examine_there(
     result: SerializerResult, original: Original, codec: Codec, data: Any, guard: Guard
 ) -> SerializerResult:
     """Add what becomes of the dump in the other interpreter."""
-    suffix = " (in the worker)" if codec.to_worker else " (in a new process)"
+    suffix = " (in the worker)" if codec.loads_in_worker else " (in a new process)"
     result = replace(result, suffix=suffix)
     reply = _ask_worker(WorkerJob.run, original, codec, data, guard)
     has_crashed = ChildExit in reply and reply[ChildExit].kind == "crash"
@@ -123,7 +123,7 @@ def _ask_worker(
     *arguments: object,
 ) -> Reply:
     """Have the other interpreter call a method of `WorkerJob`."""
-    descriptors = list(data.descriptors) if codec.to_worker else []
+    descriptors = list(data.descriptors) if codec.loads_in_worker else []
     try:
         for descriptor in descriptors:
             os.fstat(descriptor)
@@ -157,16 +157,16 @@ def _job(original: Original, codec: Codec, data: Any, guard: Guard) -> WorkerJob
     options, what = original.options, f"serializer {codec.name!r}"
     use = options.use if original.call and not original.is_second_round else None
     under = original.conditions or {} if use else {}
-    if codec.to_worker:
+    if codec.loads_in_worker:
         data = data._replace(keeps_open=None)
-    is_known = codec.builtin and not codec.stored
+    is_known = codec.builtin and not codec.reads_stored_file
     return WorkerJob(
         codec.name,
         None if is_known else pack((codec.loads, codec.replayable), what),
         data if is_known else pack(data, f"what {what} dumped"),
         options.before_load and pack(options.before_load, "`before_load`"),
         pack((original.recorder.layouts.user_adapters, use), "`use` or an adapter"),
-        conditions.pack(conditions.only_random(under) if codec.to_worker else under),
+        conditions.pack(conditions.only_random(under) if codec.loads_in_worker else under),
         *guard.resources(original.record),
         frozenset(values.digest for values in original.compared.elements.values()),
         options.max_objects,

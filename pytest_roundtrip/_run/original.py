@@ -77,6 +77,11 @@ class Original:
         """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
         return replace(self, record=self.recorder.record(self.obj, like=self.record))
 
+    def as_it_is_now(self) -> "Original":
+        """Record it after printing or `use`. Native types that no child has tried stay unread."""
+        record = self.recorder.record(self.obj, self.options.crash_guard != "never")
+        return replace(self, record=record, before_use=self.record)
+
     def dump(self, codec: Codec) -> tuple[Any, BaseException | None]:
         """Return the data, or the error. The positions of the object's files are put back."""
         with owned.positions_kept(self.files):
@@ -92,7 +97,7 @@ class Original:
     def copy_by(self, codec: Codec) -> tuple[Any, BaseException | None]:
         """Return a copy, or the error, from a serializer that is known to do no harm."""
         data, error = self.dump(codec)
-        copy, error = (None, error) if error else self.load(codec, data)
+        copy, error = self.load(codec, data) if error is None else (None, error)
         return (copy, None) if error is None else (NO_OBJECT, error)
 
     def acceptance(self, codec: Codec, kind: str) -> Acceptance | None:

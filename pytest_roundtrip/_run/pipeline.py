@@ -29,7 +29,7 @@ def run_serializer(
     """
     started = time.monotonic()
     result = _dump_and_examine(original, codec, guard)
-    if not guard.has_live_results:
+    if not guard.keeps_live_objects:
         result = result.as_plain_data()  # an exception would keep the copy from being finalized
     harm, warned = guard.finish()
     result = failures.with_blocked_actions(result, original.record, harm)
@@ -57,7 +57,7 @@ def _dump_and_examine(original: Original, codec: Codec, guard: Guard) -> Seriali
     else:
         if original.record.has_hidden_state and type(data) is bytes:
             result = replace(result, dump_digest=xxh3_128_digest(data))
-        if not codec.stored:
+        if not codec.reads_stored_file:
             result = sizes.with_size_notes(result, original, codec, data)
         load = (
             new_process.examine_there if new_process.is_needed(original, codec) else _examine_here
@@ -76,7 +76,7 @@ def _examine_here(
         result = replace(result, loaded=True, entangled=result.entangled or copy is original.obj)
         if result.entangled or original.is_second_round:
             return Trial()
-        call = original.call if guard.has_live_results else None
+        call = original.call if guard.keeps_live_objects else None
         return Trial(recording if original.options.prints else None, call.on_copy if call else None)
 
     error, probed, used = examine(partial(original.load, codec, data), compare, guard)

@@ -31,7 +31,7 @@ class PrintOriginal(NamedTuple):
 
     def run(self, original: Original, codecs: Mapping[str, Codec], guard: Guard) -> Printed:
         probed = probes.run(original.record, lambda action: guard.step(f"{action} the original"))
-        if not guard.has_live_results:
+        if not guard.keeps_live_objects:
             probed = [each._replace(error=None) for each in probed]
         if original.record.inert:
             return Printed(probed)
@@ -43,7 +43,7 @@ class PrintOriginal(NamedTuple):
         guard.step("dumping the original after printing")
         name, digest = self.reference
         data, error = original.dump(codecs[name])
-        return Printed(probed, has_changed_it=bool(error) or xxh3_128_digest(data) != digest)
+        return Printed(probed, has_changed_it=error is not None or xxh3_128_digest(data) != digest)
 
 
 def task_for(
@@ -79,7 +79,7 @@ def judge(original: Original, result: SerializerResult, printed: Printed) -> Ser
         return result
     on_original = {(each.steps, each.probe.action): each for each in printed.probed}
     for each in on_original.values():
-        if each.raised and each.probe.must_pass:
+        if each.raised and each.probe.must_pass_on_original:
             message = f"{each.probe.action} the original raised {each.text}"
             here = here.failing("use", original.place_at(each.steps), message, each.error)
     result = replace(here, suffix=result.suffix)

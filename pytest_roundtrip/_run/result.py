@@ -38,6 +38,10 @@ class SerializerResult:
     seconds: float = 0.0
 
     @property
+    def was_in_other_interpreter(self) -> bool:
+        return bool(self.suffix)
+
+    @property
     def is_harmful(self) -> bool:
         """Whether it crashes, hangs or does damage, and so must not run in the test's process."""
         return any(finding._detail.harmful for finding in self.findings)
@@ -88,9 +92,9 @@ class SerializerResult:
                     topic=each.topic,
                     private=each.private,
                     rounding=each.rounding.tolerance
-                    if each.rounding and each.rounding.is_evident
+                    if each.rounding and each.rounding.is_proven
                     else None,
-                    stale=each.change is Change.STALE,
+                    is_stale_hash=each.change is Change.STALE,
                     missing=each.change is Change.MISSING and not each.place.what,
                     advice=advice(each),
                 )

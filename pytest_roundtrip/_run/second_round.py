@@ -15,11 +15,6 @@ from .round import run_round
 Steps = tuple[str, ...]
 
 
-def as_it_is_now(first: Original) -> Original:
-    record = first.recorder.record(first.obj, cautious=first.options.crash_guard != "never")
-    return replace(first, record=record, before_use=first.record)
-
-
 def as_children_print_it(first: Original) -> Original:
     return replace(first, before_use=first.record, is_printed_only_in_children=True)
 
@@ -41,7 +36,9 @@ def merged_after_printing(first: Results, second: Results) -> tuple[Results, set
     """Add the new findings. Also returns the paths of the caches that printing has filled."""
     merged, filled = dict(first), set[Steps]()
     for name, result in second.items():
-        caches = [f for f in result.findings if f.kind == "mismatch" and not f._detail.stale]
+        caches = [
+            f for f in result.findings if f.kind == "mismatch" and not f._detail.is_stale_hash
+        ]
         filled.update(each._detail.steps for each in (*caches, *result.notes))
         merged[name] = first[name].with_later(
             result, [f for f in result.findings if f not in caches]
@@ -93,7 +90,8 @@ def _with_use_if_dropped(
     """Use a copy that has dropped something. The first round's copies had nothing to drop."""
     known = {note._detail.steps for note in first.notes}
     is_new = any(n.topic == "dropped" and n._detail.steps not in known for n in result.notes)
-    if not (is_new and later.call) or result.is_harmful or result.entangled or result.suffix:
+    is_usable = not (result.is_harmful or result.entangled or result.was_in_other_interpreter)
+    if not (is_new and later.call and is_usable):
         return result
     copy, _ = later.copy_by(codec)
     used = None if copy is NO_OBJECT else later.call.on_copy(copy)

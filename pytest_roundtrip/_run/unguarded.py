@@ -35,7 +35,7 @@ class TimedOut(Exception):
 class ThreadGuard(Guard):
     """The guard of a helper thread. It can't survive a crash, but it can give up on a hang."""
 
-    has_live_results = False
+    keeps_live_objects = False
 
     def __init__(self, timeout: float) -> None:
         self.timeout, self.has_other_threads = timeout, threads.others_are_running()

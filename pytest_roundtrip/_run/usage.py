@@ -1,6 +1,7 @@
 """Hold each copy's `use` to what the original's did."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Final
 
@@ -15,6 +16,7 @@ from .._snapshot.places import Place
 from .._use.calls import MOST_ITEMS, Used
 from .original import Original
 from .result import Results, SerializerResult
+from .round import run_round
 from .sources import Source
 
 _ABOUT_AS_MUCH: Final = 11  # tolerances come in powers of ten
@@ -49,8 +51,8 @@ def _judge(
         return result
     if actual.result is None:
         return raised(original, result, actual)
-    if expected.is_the_object != actual.is_the_object:
-        who = "original" if expected.is_the_object else "copy"
+    if expected.returned_no_value != actual.returned_no_value:
+        who = "original" if expected.returned_no_value else "copy"
         message = f"returned None, or its argument, only for the {who}"
         return result.failing("use", result_place(original), message)
     options = original.options
@@ -69,15 +71,17 @@ def _judge(
     )
     found = _differences(original, expected, actual, rules)
     failing = [each for each in found.kept if not each.topic]
-    may_repeat = not (result.suffix or result.source is Source.NEEDS_PROCESS_GROUP)
+    may_repeat = not (
+        result.was_in_other_interpreter or result.source is Source.NEEDS_PROCESS_GROUP
+    )
     if failing and may_repeat and all(each.rounding for each in failing):
         found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
-    return result.differing("use", found, options.strict if expected.is_the_object else ())
+    return result.differing("use", found, options.strict if expected.returned_no_value else ())
 
 
 def _differences(original: Original, expected: Used, actual: Used, rules: Rules) -> Differences:
     of_result = rules
-    if not expected.is_the_object:
+    if not expected.returned_no_value:
         of_result = replace(rules, start=result_place(original), ignore=Ignore(rules.ignore.names))
     assert isinstance(expected.result, Recording)
     assert actual.result is not None
@@ -95,8 +99,12 @@ def _with_evidence_of_rounding(
     original: Original, codec: Codec, differences: list[Difference], rules: Rules
 ) -> list[Difference]:
     """Mark small differences as rounding, if two calls on equal copies differ about as much."""
-    doubtful = [d.rounding for d in differences if d.rounding and not d.rounding.is_evident]
+    doubtful = [d.rounding for d in differences if d.rounding and not d.rounding.is_proven]
     if not (doubtful and original.call):
+        return differences
+    with ExitStack() as cleanup:  # `use` has run on the original since a child last tried it
+        (tried,) = run_round(original.as_it_is_now(), [codec], cleanup)
+    if tried.is_harmful or tried.entangled:
         return differences
     copies = (original.copy_by(codec)[0] for _ in range(2))
     uses = [original.call.on_copy(copy) for copy in copies if copy is not NO_OBJECT]
@@ -107,8 +115,7 @@ def _with_evidence_of_rounding(
     if max(each.tolerance.rtol for each in doubtful) > noise * _ABOUT_AS_MUCH:
         return differences
     return [
-        d._replace(rounding=d.rounding and d.rounding._replace(is_evident=True))
-        for d in differences
+        d._replace(rounding=d.rounding and d.rounding._replace(is_proven=True)) for d in differences
     ]
 
 

@@ -113,7 +113,7 @@ class WorkerJob:
             raise WorkerError(f"`before_load` raised {describe_error(error)}")
         if self.loads is None:
             codec = registry.builtin(self.serializer)
-            data = self.data._replace(received=descriptors) if codec.to_worker else self.data
+            data = self.data._replace(received=descriptors) if codec.loads_in_worker else self.data
             return guard, codec, data
         what = f"serializer {self.serializer!r}"
         loads, replayable = unpack(self.loads, what)

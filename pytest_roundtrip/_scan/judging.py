@@ -63,7 +63,9 @@ def _judged(
         )
 
     mismatches = [
-        f for f in result.findings if f.kind == "mismatch" and not (f.topic or f._detail.stale)
+        f
+        for f in result.findings
+        if f.kind == "mismatch" and not (f.topic or f._detail.is_stale_hash)
     ]
     changes = [
         f for f in result.findings if f.kind == "mutation" and f.message.startswith(_CHANGED)

@@ -77,11 +77,11 @@ class Codec:
     # Whether it loads into `fresh()`, which may share whatever it likes with the original.
     loads_into_fresh: bool = False
     # Whether it always loads in another process, and passes descriptors to it.
-    to_worker: bool = False
+    loads_in_worker: bool = False
     # A load that puts on the CPU what was saved on another device.
     loads_on_cpu: Callable[[Any], Any] | None = None
     # Whether the data is an old file, and not a dump of the object.
-    stored: bool = False
+    reads_stored_file: bool = False
     # Says how to keep what a difference has lost.
     advice: Callable[[Any], str] = field(default=lambda _: "")
     # Takes the original's recording, the copy's snapshot and their differences, and gives more.

@@ -131,7 +131,7 @@ def codec(name: str) -> Codec:
         _loads,
         _pickler,
         pickle_in=attrgetter("pickle"),
-        to_worker=True,
+        loads_in_worker=True,
         judge=_judge,
         bind=bind,
         why_too_large=_why_too_large,

@@ -23,7 +23,7 @@ class Rounding(NamedTuple):
     """A difference that is small enough to come from rounding."""
 
     tolerance: Tolerance  # that accepts it
-    is_evident: bool  # it is only a few units in the last place
+    is_proven: bool  # it is a few units in the last place, or equal copies differ as much
 
 
 class Unequal(NamedTuple):
@@ -50,8 +50,8 @@ def rounding(before: Any, after: Any, epsilon: float) -> Rounding | None:
 def rounding_of_number(size: float, error: float, epsilon: float) -> Rounding | None:
     if not 0 < error <= size * math.sqrt(epsilon) < math.inf:
         return None
-    is_evident = error <= size * epsilon * _FEW_UNITS
-    return Rounding(Tolerance(power_of_ten_above(error / size)), is_evident)
+    is_proven = error <= size * epsilon * _FEW_UNITS
+    return Rounding(Tolerance(power_of_ten_above(error / size)), is_proven)
 
 
 def power_of_ten_above(value: float) -> float:

@@ -110,7 +110,7 @@ class Recording(Snapshot):
     # Whether every type that was met is known to do no harm.
     inert: bool = True
     # Whether a serializer visits more than was recorded.
-    has_hidden_state: bool = False
+    has_hidden_state: bool = False  # a dump may see state that the recording doesn't
     unread_natives: set[str] = field(default_factory=set)
     unsafe_to_read: bool = False
 

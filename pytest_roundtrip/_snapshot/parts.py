@@ -89,12 +89,12 @@ class Probe(NamedTuple):
 
     action: str
     run: Callable[[Any], object]
-    must_pass: bool = False  # on the original too
+    must_pass_on_original: bool = False  # on the original too
     compared: str = ""  # what to call its result, if that is text which the copy must repeat
 
 
 PRINT = Probe("printing", repr)
-PRINT_TRACE = Probe("printing", str, must_pass=True)
+PRINT_TRACE = Probe("printing", str, must_pass_on_original=True)
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ def _check_dump(original: Original, dump: StoredDump) -> Checked:
         pickler=None,
         runs_only_object_hooks=False,
         keeps_storage=False,
-        stored=True,
+        reads_stored_file=True,
         judge=lambda difference: rules.judge(checksums, codec.judge(difference)),
         more_differences=partial(rules.lost_arrays, checksums or ()),
     )

@@ -21,7 +21,7 @@ MOST_ITEMS: Final = 1000  # of an iterator that `use` returns
 
 class Used(NamedTuple):
     result: Snapshot | None  # None if it raised
-    is_the_object: bool = False  # it returned nothing, or its argument
+    returned_no_value: bool = False  # it returned nothing, or its argument
     # By the steps to each tensor that can learn, if any of them did.
     gradients: dict[tuple[str, ...], Snapshot] = {}  # noqa: RUF012
     text: str = ""
@@ -63,14 +63,15 @@ class Call:
         watch = _libraries.load("torch_training").gradients_of if trainable else nullcontext
         with watch(trainable) as added:
             returned, error = run(lambda: self.use(obj))
-            result, error = (None, error) if error else run(lambda: with_items(returned, obj))
+            if error is None:
+                result, error = run(lambda: with_items(returned, obj))
         if error is not None:
             return Used(None, text=describe_error(error), error=without_machinery(error))
-        is_the_object = result is None or result is obj
+        returned_no_value = result is None or result is obj
         used = Used(
-            self.recorder.record(self.view(obj) if is_the_object else result), is_the_object
+            self.recorder.record(self.view(obj) if returned_no_value else result), returned_no_value
         )
-        if result is not returned and len(result) == MOST_ITEMS:  # type: ignore[arg-type]
+        if result is not returned and len(result) == MOST_ITEMS:
             used = used._replace(is_cut_short=True)
         if before is None or not added:
             return used

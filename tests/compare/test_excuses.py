@@ -4,6 +4,7 @@ import ast
 import bz2
 import decimal
 import itertools
+import os
 
 import pytest
 from support import AsIs, Box, Drops, check, noted, only, planted, topics
@@ -124,3 +125,26 @@ def test_an_object_that_is_not_printed_says_so():
         shared = [shared, shared]
     assert "was not printed" in str(check(Shown(shared=shared)))
     assert "was not printed" not in str(check(Shown(shared=[])))
+
+
+class CrashesOnceUsed:
+    def __init__(self):
+        self.was_used = False
+
+    def __getstate__(self):
+        if self.was_used:
+            os.abort()
+        return vars(self)
+
+
+def test_the_search_for_rounding_is_guarded_against_what_use_left_behind():
+    calls = iter(range(100))
+
+    def use(obj):
+        obj.was_used = True
+        return 1 + next(calls) * 1e-9
+
+    assert {finding.kind for finding in check(CrashesOnceUsed(), use=use).findings} == {
+        "use",
+        "crash",
+    }

@@ -27,7 +27,7 @@ def test_one_hook_is_one_entry_with_its_effect(scan):
         "findings"
     ]
     assert (entry["type"], entry["hook"]) == ("shop.Table", "__reduce__")
-    assert entry["location"] == "shop.py:18"
+    assert entry["location"] == "shop.py:19"
     assert sorted(entry["attributes"]) == ["_groups", "_masked"]
     assert entry["effect"] == "group_count: 2 became 1"
     assert entry["classes"] == ["shop.Basket", "shop.Table"]
@@ -90,3 +90,14 @@ def test_it_says_when_it_cannot_watch(scan, pytester):
     """)
     ((why, count),) = scan("till = shop.Till(True)")["limits"].items()
     assert ("another thread" in why, count) == (True, 1)
+
+
+def test_a_place_to_fix_is_accepted_whichever_of_its_parts_differs(scan):
+    baseline = "--roundtrip-baseline=accepted.json"
+    scan("shelf = shop.Shelf(shop.Label(2, 0))", flags=[baseline, "--roundtrip-update-baseline"])
+    assert scan("shelf = shop.Shelf(shop.Label(0, 2))", flags=[baseline])["findings"] == []
+
+
+def test_what_a_container_stores_and_never_gives_out_is_no_effect(scan):
+    found = scan("prices = shop.Prices(tea=1); prices['tea'] = 2")
+    assert (found["findings"], [entry["why"] for entry in found["listed"]]) == ([], ["no effect"])

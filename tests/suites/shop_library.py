@@ -1,5 +1,6 @@
 """One class for each thing that a scan must tell apart."""
 
+import functools
 import itertools
 import os
 import threading
@@ -92,3 +93,41 @@ class Key:
 class SoldOutError(Exception):
     def __init__(self, item, count):
         super().__init__(f"{count} of {item}")
+
+
+class Label:
+    def __init__(self, width, height):
+        self.width, self.height = width, height
+
+
+class Shelf:
+    """Its hook blanks a part that is healthy by itself."""
+
+    def __init__(self, label):
+        self.label = label
+
+    def __reduce__(self):
+        return Shelf, (Label(0, 0),)
+
+
+class Prices(dict):
+    """Answers from a table of its own, and leaves the inherited one stale."""
+
+    def __init__(self, **prices):
+        super().__init__(prices)
+        self._prices = prices
+
+    def __getitem__(self, name):
+        return self._prices[name]
+
+    def __setitem__(self, name, price):
+        self._prices[name] = price
+
+    def items(self):
+        return self._prices.items()
+
+    def __repr__(self):
+        return repr(self._prices)
+
+    def __reduce__(self):
+        return functools.partial(Prices, **self._prices), ()

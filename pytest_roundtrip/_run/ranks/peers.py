@@ -93,7 +93,7 @@ class Peers:
 class RankGuard(ThreadGuard):
     """Begins a step that may call a collective only when all ranks are about to."""
 
-    has_live_results = True
+    keeps_live_objects = True
 
     def __init__(self, peers: Peers, number: int) -> None:
         super().__init__(peers.timeout)
