@@ -23,7 +23,11 @@ _HEADINGS: Final = (
     ("accepted", None, "Accepted in the baseline"),
     ("refusals", "refusal", "Refused cleanly"),
     ("dropped", "dropped", "Dropped on purpose"),
-    ("listed", "live resource", "Holds an open file, socket, generator, thread or process"),
+    (
+        "listed",
+        "live resource",
+        "Not dumped, and excused for a live file, socket, generator, thread or process",
+    ),
     ("listed", "no effect", "Differs with no effect that reading shows"),
 )
 
