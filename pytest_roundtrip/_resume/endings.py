@@ -64,15 +64,18 @@ class _Walk:
         self.order = count()
         # Keys that are objects are paired last, once other paths have paired those objects.
         self.unordered = deque[_Pair]()
+        self.functions = deque[_Pair]()  # their closures come last of all
         self.one_sided: list[_Pair] = []
 
     def run(self) -> Iterator[Change]:
         self.pending.append((0, 0, _Pair(0, 0, Place("result", progress=self.ignore.start))))
-        while self.pending or self.unordered:
+        while self.pending or self.unordered or self.functions:
             if self.pending:
                 yield from self._compare(heappop(self.pending)[-1])
-            else:
+            elif self.unordered:
                 self._queue_entries(self.unordered.popleft())
+            else:
+                self._queue_closures(self.functions.popleft())
         yield from filter(None, map(self._whole_parts, self.one_sided))
 
     def _cells(self, pair: _Pair) -> tuple[Cell, Cell]:
@@ -122,7 +125,7 @@ class _Walk:
             )
             yield from self._arrays(pair, mine, theirs)
         elif form.kind in _DEFINITIONS and other.kind in _DEFINITIONS:
-            self._queue_closures(pair, i, j)
+            self.functions.append(pair)
         elif form.kind is not other.kind:
             self._unwrap(pair, i, j)
         elif form.kind is NodeKind.RECORD:
@@ -155,13 +158,18 @@ class _Walk:
                 place = pair.place.part(label_of(self.left.forms[i], name))
                 self._queue(pair, mine.get(name), theirs.get(name), place)
 
-    def _queue_closures(self, pair: _Pair, i: int, j: int) -> None:
-        """Leave code alone, but not what it holds: a trainer's model may be only there."""
-        if self.left.forms[i].kind is self.right.forms[j].kind is NodeKind.FUNCTION:
-            mine, theirs = _positions(self.left, i), _positions(self.right, j)
-            for label in mine:
-                if label in theirs and getattr(label, "name", "").startswith("__closure__"):
-                    self._queue(pair, mine[label], theirs[label], pair.place.part(label))
+    def _queue_closures(self, pair: _Pair) -> None:
+        """Compare what counts and no other path has reached, as a trainer's model may be."""
+        (i,), (j,) = self._cells(pair)
+        if not (self.left.forms[i].kind is self.right.forms[j].kind is NodeKind.FUNCTION):
+            return
+        theirs = _positions(self.right, j)
+        for label, at in _positions(self.left, i).items():
+            is_closure = label in theirs and getattr(label, "name", "").startswith("__closure__")
+            if is_closure and is_node(cell := self.left.cells[at]):
+                role = _highest_role(self.first, cell[0], set(self.partners))
+                if role > Role.BOOKKEEPING:
+                    self._queue(pair, at, theirs[label], pair.place.part(label))
 
     def _items(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
         size, new_size = len(self.left.children(i)), len(self.right.children(j))

@@ -103,6 +103,8 @@ def bare_outcome(name, device, serializer, fault):
 def test_each_known_fault_happens_with_bare_calls(fault):
     if fault.needs_cuda_or_xpu and not torch.cuda.is_available():
         pytest.skip("needs an accelerator")
+    if torch.__version__ < fault.since:
+        pytest.skip(f"needs torch {fault.since}")
     device = "cpu" if fault.devices == ".*" else "meta"
     names = ["tensor.sparse_coo_uncoalesced"] if "sparse meta" in fault.reason else CASES
     outcomes = {

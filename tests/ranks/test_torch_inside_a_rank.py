@@ -10,6 +10,7 @@ from support import suite
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux")
 
 
+@pytest.mark.slow
 def test_two_agents_agree_and_only_rank_0_writes(pytester, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")

@@ -14,7 +14,10 @@ from support.simulations import failure
 from pytest_roundtrip import OptionError, assert_resumes
 from pytest_roundtrip._system import real
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux"),
+]
 ROUNDING = {"rtol": 1e-4, "atol": 1e-6}
 
 
@@ -95,7 +98,6 @@ def test_the_finding_is_that_of_the_rank_that_failed(fault, kind, words):
     assert (finding.kind, [word for word in words if word not in finding.message]) == (kind, [])
 
 
-@pytest.mark.slow
 def test_fifty_checks_whose_ranks_die_or_hang_leave_nothing(tmp_path, monkeypatch):
     def held():
         family = [process := psutil.Process(), *process.children(recursive=True)]

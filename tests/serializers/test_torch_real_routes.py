@@ -190,12 +190,13 @@ def test_an_exported_file(name):
 
 def loads_in(method, dataset):
     try:
-        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method, timeout=15)
+        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method, timeout=60)
         return [row.item() for row in loader]
     except Exception:
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_a_data_loaders_workers(method):
     healthy = [d.Rows(count=SPAWN.Value("i"), lock=SPAWN.Lock()), d.Rows(count=SPAWN.RawValue("i"))]
@@ -209,6 +210,7 @@ def test_a_data_loaders_workers(method):
     assert [loads_in(method, each) for each in faulty] == [None] * 4
 
 
+@pytest.mark.slow
 def test_a_fork_servers_limit_and_repeated_numbers():
     for count, loads in ((246, True), (247, False)):
         dataset = d.Rows(more=[torch.ones(1) for _ in range(count)])

@@ -57,13 +57,15 @@ def serializer(dumps, loads):
 
 
 def own_children():
-    """Without the helper that `multiprocessing` starts for other tests' locks."""
+    """Without the helpers that `multiprocessing` starts for other tests."""
     import psutil
 
     children = psutil.Process().children()
     is_zombie = psutil.STATUS_ZOMBIE.__eq__
     return [
-        c for c in children if is_zombie(c.status()) or "resource_tracker" not in c.cmdline()[-1]
+        c
+        for c in children
+        if is_zombie(c.status()) or "from multiprocessing." not in c.cmdline()[-1]
     ]
 
 
