@@ -8,7 +8,7 @@ import io
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from multiprocessing import context, forkserver, process, reduction, spawn
+from multiprocessing import context, process, reduction, spawn
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -103,8 +103,8 @@ def _judge(difference: Difference) -> Difference:
 
 
 def _why_too_large(sent: Sent) -> str | None:
-    # It refuses the limit itself, and it and a DataLoader each send four of their own.
-    most = forkserver.MAXFDS_TO_SEND - 9
+    # Linux passes 253 in one message, and the server and a DataLoader each send four of their own.
+    most = 253 - 8
     if len(sent.descriptors) <= most:
         return None
     return (

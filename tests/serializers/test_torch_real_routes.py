@@ -212,7 +212,7 @@ def test_a_data_loaders_workers(method):
 
 @pytest.mark.slow
 def test_a_fork_servers_limit_and_repeated_numbers():
-    for count, loads in ((246, True), (247, False)):
+    for count, loads in ((244, True), (245, False)):
         dataset = d.Rows(more=[torch.ones(1) for _ in range(count)])
         assert noted(check(dataset, "spawn")) == (set() if loads else {("size", "obj")})
         assert bool(loads_in("forkserver", dataset)) == loads
