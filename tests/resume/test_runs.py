@@ -223,8 +223,9 @@ def test_ctrl_c_leaves_no_process_and_no_folder(pytester, tmp_path):
         while not (pytester.path / "running").exists() and process.poll() is None:
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
+        names = str(children)  # while they are alive
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == pytest.ExitCode.INTERRUPTED
-    assert "sleep" in str(children)
+    assert "sleep" in names
     alive = psutil.wait_procs(children, timeout=5)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
