@@ -22,9 +22,9 @@ def run_inline(original: Original, codec: Codec, guard: Guard | None = None) -> 
     before = original if original.is_inert_under(codec) else original.recorded_again()
     with freeing_the_device(original):
         result = pipeline.run_serializer(original, codec, guard or Guard(), before)
-        return (
-            replace(result, used=off_the_device(original, result.used)) if result.used else result
-        )
+        if result.used:  # before the collection, since it holds the copy
+            result = replace(result, used=off_the_device(original, result.used))
+    return result
 
 
 def off_the_device(original: Original, used: Used) -> Used:
