@@ -238,9 +238,10 @@ def resuming() -> None:
             launch = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
             _python(*launch, "training.py", folder)
 
-    def watched() -> float:
+    def step(setup: Callable[[], None]) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            assert_resumes(partial(training.timed_program, output=(output := Path(folder, "time"))))
+            output = Path(folder, "time")
+            assert_resumes(partial(training.timed_program, output=output, setup=setup))
             return float(output.read_text())
 
     row(
@@ -255,8 +256,8 @@ def resuming() -> None:
         {"one `torchrun` of it": timed(torchrun)},
         3,
     )
-    unwatched = {"unwatched": lambda: float(_python("training.py"))}
-    row("a watched step of a small transformer", watched, unwatched, 3)
+    unwatched = {"the same run without the hooks": partial(step, training.stop_watching)}
+    row("a watched step of a small transformer", partial(step, lambda: None), unwatched, 7)
 
 
 def startup() -> None:
