@@ -2,6 +2,7 @@
 
 import io
 import multiprocessing
+import multiprocessing.forkserver
 import pickle
 import random
 import threading
@@ -186,6 +187,12 @@ def test_an_exported_file(name):
     library = torch.jit if name == "torch_jit" else torch.export
     objects = {"plain": build, "with an attribute": lambda: build(unit="m")}
     agree(objects, name, through_a_file(library.save, library.load), lambda o: hasattr(o, "unit"))
+
+
+@pytest.fixture(autouse=True)
+def no_fork_server_is_left():
+    yield
+    multiprocessing.forkserver._forkserver._stop()  # too many descriptors leave it a zombie
 
 
 def loads_in(method, dataset):
