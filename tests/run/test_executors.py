@@ -5,7 +5,7 @@ import sys
 import threading
 
 import pytest
-from support import Box, Drops, check, count_forks
+from support import Box, Drops, Opens, OpensWhenPrinted, check, count_forks
 from support.hostile import OnLoad, exit_politely
 from support.remote import Unprintable, fail
 
@@ -30,17 +30,6 @@ class Parks(Box):
 
     def __setstate__(self, state):
         self.rows = PARKED[state["key"]]
-
-
-class Opens(Box):
-    def open(self):
-        self.cursor = (n for n in "a")
-
-
-class OpensWhenPrinted(Opens):
-    def __repr__(self):
-        self.open()
-        return "opened"
 
 
 class Refuses:

@@ -8,7 +8,20 @@ import types
 
 import cloudpickle
 import pytest
-from support import EIGHT, PICKLES, Box, Drops, check, kinds, only, planted, serializer, where
+from support import (
+    EIGHT,
+    PICKLES,
+    Box,
+    Drops,
+    Opens,
+    OpensWhenPrinted,
+    check,
+    kinds,
+    only,
+    planted,
+    serializer,
+    where,
+)
 
 import pytest_roundtrip
 from pytest_roundtrip import RoundtripError, assert_roundtrip, register_adapter
@@ -31,17 +44,6 @@ class FillsCache(Box):
     def __getstate__(self):
         self._index = self._other = [1]
         return vars(self)
-
-
-class Opens(Box):
-    def open(self):
-        self.cursor = (n for n in "a")
-
-
-class OpensWhenPrinted(Opens):
-    def __repr__(self):
-        self.open()
-        return "opened"
 
 
 class Prints(Drops):

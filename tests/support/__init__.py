@@ -30,6 +30,17 @@ class Drops(Box):
         return {name: value for name, value in vars(self).items() if not name.endswith("lost")}
 
 
+class Opens(Box):
+    def open(self):
+        self.cursor = (n for n in "a")
+
+
+class OpensWhenPrinted(Opens):
+    def __repr__(self):
+        self.open()
+        return "opened"
+
+
 def check(obj, serializers="pickle5", **options):
     return roundtrip_report(obj, serializers=serializers, **options)
 
