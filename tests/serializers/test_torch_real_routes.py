@@ -192,6 +192,10 @@ def test_an_exported_file(name):
 @pytest.fixture(autouse=True)
 def no_fork_server_is_left():
     yield
+    # A loader that raised keeps its workers, and the server waits for the last of them.
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+        worker.join()
     multiprocessing.forkserver._forkserver._stop()  # too many descriptors leave it a zombie
 
 
