@@ -88,6 +88,11 @@ def training() -> ModuleType | None:
     return load("torch_resuming") if is_imported("torch") else None
 
 
+def alignment() -> ModuleType | None:
+    """Return the adapter that moves tensors in memory, if there could be any."""
+    return load("torch_alignment") if is_imported("torch") else None
+
+
 def ranks() -> ModuleType | None:
     """Return the adapter that knows process groups, if there could be any."""
     return load("torch_ranks") if is_imported("torch") else None

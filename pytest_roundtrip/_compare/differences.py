@@ -78,6 +78,13 @@ class Differences:
         if self._by_entry[group] <= _MOST_KEPT:
             self.kept.append(difference)
 
+    def only_notes(self) -> "Differences":
+        notes = Differences(self.acceptance)
+        for each in self.kept:
+            if each.topic:
+                notes.add(each)
+        return notes
+
     def left_out(self, topic: str | None) -> int:
         """Return how many that no entry accepts were only counted."""
         return max(self._by_entry.get((topic, None), 0) - _MOST_KEPT, 0)

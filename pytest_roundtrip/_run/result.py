@@ -42,6 +42,11 @@ class SerializerResult:
         return bool(self.suffix)
 
     @property
+    def may_be_repeated_here(self) -> bool:
+        """Whether this process alone can make another such copy."""
+        return not (self.was_in_other_interpreter or self.source is Source.NEEDS_PROCESS_GROUP)
+
+    @property
     def is_harmful(self) -> bool:
         """Whether it crashes, hangs or does damage, and so must not run in the test's process."""
         return any(finding._detail.harmful for finding in self.findings)

@@ -14,12 +14,16 @@ from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.parts import Label
 from .._snapshot.places import Place
 from .._use.calls import MOST_ITEMS, Used
+from .aligned_copy import AlignedCopy
 from .original import Original
 from .result import Results, SerializerResult
 from .round import run_round
-from .sources import Source
 
 _ABOUT_AS_MUCH: Final = 11  # tolerances come in powers of ten
+_DUE_TO_ALIGNMENT: Final = (
+    "differs in its last digits, but only because the original's tensors are aligned otherwise "
+    "in memory, as weights that are mapped from a file are"
+)
 
 
 def result_place(original: Original) -> Place:
@@ -35,12 +39,17 @@ def judge_all(original: Original, codecs: Mapping[str, Codec], results: Results)
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
     assert original.call is not None
+    aligned = AlignedCopy.prepare(original, codecs, results)
     expected = original.call.on_original(original.obj)
-    return {name: _judge(original, codecs[name], each, expected) for name, each in results.items()}
+    return {n: _judge(original, codecs[n], each, expected, aligned) for n, each in results.items()}
 
 
 def _judge(
-    original: Original, codec: Codec, result: SerializerResult, expected: Used
+    original: Original,
+    codec: Codec,
+    result: SerializerResult,
+    expected: Used,
+    aligned: AlignedCopy | None,
 ) -> SerializerResult:
     """Add how the copy's use differs from the original's."""
     actual, result = result.used, replace(result, used=None)
@@ -71,11 +80,13 @@ def _judge(
     )
     found = _differences(original, expected, actual, rules)
     failing = [each for each in found.kept if not each.topic]
-    may_repeat = not (
-        result.was_in_other_interpreter or result.source is Source.NEEDS_PROCESS_GROUP
-    )
-    if failing and may_repeat and all(each.rounding for each in failing):
-        found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
+    if failing and result.may_be_repeated_here and all(each.rounding for each in failing):
+        if aligned and _is_due_to_alignment(original, expected, actual, aligned, rules):
+            note = Differences(original.acceptance(codec, "mismatch"))
+            note.add(Difference(failing[0].place, _DUE_TO_ALIGNMENT).as_note("layout"))
+            result, found = result.differing("mismatch", note, options.strict), found.only_notes()
+        else:
+            found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
     return result.differing("use", found, options.strict if expected.returned_no_value else ())
 
 
@@ -93,6 +104,19 @@ def _differences(original: Original, expected: Used, actual: Used, rules: Rules)
         for each in _gradient_differences(original, expected, actual, rules):
             found.add(each)
     return found
+
+
+def _is_due_to_alignment(
+    original: Original, expected: Used, actual: Used, aligned: AlignedCopy, rules: Rules
+) -> bool:
+    """Say whether a copy with this result gives the original's, once it is aligned alike."""
+
+    def are_equal(mine: Used, theirs: Used | None) -> bool:
+        if mine.result is None or theirs is None or theirs.result is None:
+            return False
+        return None not in _differences(original, mine, theirs, rules).counts
+
+    return are_equal(aligned.used_as_loaded, actual) and are_equal(expected, aligned.used)
 
 
 def _with_evidence_of_rounding(
