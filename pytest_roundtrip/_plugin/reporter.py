@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import pytest
 
-from .._text import printable
+from .._text import plural, printable
 from . import settings
 from .stores import Stores
 
@@ -123,7 +123,11 @@ class Reporter:
         if self.causes and self.accepted and not self.config.option.collectonly:
             self.accepted.found |= self.causes.keys(self.accepted.keys)
             self.scan = self.causes.as_data(self.accepted.accepts)
-            if self.scan["findings"]:
+            if count := len(self.scan["findings"]):
+                # pytest's own last line counts only tests, which may all have passed.
+                self.errors.append(
+                    f"FAILED: the roundtrip scan found {plural(count, 'root cause')}"
+                )
                 session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if store_errors := [f"roundtrip: {error}" for error in self.stores.errors()]:
             self.errors += store_errors

@@ -55,7 +55,10 @@ def render(
     passed = [name for name in serializers if name not in failed | xfailed]
     rows = _capped(_rows((f.kind, f, "") for f in findings), "findings", left_out)
     rows += _capped(_rows(("xfail", f, f" [{reason}]") for f, reason in expected), "expected")
-    rows += _capped(_rows(("note", note, "") for note in notes), "notes")
+    if findings and own_title and notes:  # the cause is known, so the notes explain nothing
+        rows.append(("...", f"{plural(len(notes), 'note')} left out; see the summary under -v", ""))
+    else:
+        rows += _capped(_rows(("note", note, "") for note in notes), "notes")
     if passed and rows:
         rows.append(("ok", names(passed), ""))
 

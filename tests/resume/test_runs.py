@@ -52,6 +52,7 @@ def test_what_a_checkpoint_loses_is_found(fault, path, checkpoint):
     assert (first.serializer, first.kind, first.path) == ("resume", "mismatch", path)
     assert f"(from {checkpoint})" in first.message
     assert str(report).startswith(f"walk doesn't resume from {checkpoint}: {path}")
+    assert (bool(report.notes), "[bookkeeping]" in str(report)) == (True, False)
 
 
 def test_tolerance_ignore_and_xfail():

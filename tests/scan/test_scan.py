@@ -30,6 +30,7 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
             "Skipped 1 object: holds a mock*",
             "Scanned * 3 root causes to fix or accept.",
             "No test built: Shed",
+            "FAILED: the roundtrip scan found 3 root causes",
         ]
     )
     scan = json.loads((pytester.path / "report.json").read_text())["scan"]
