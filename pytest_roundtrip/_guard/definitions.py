@@ -8,6 +8,7 @@ from typing import Final
 
 # Only a module's whole namespace has this key.
 _WHOLE_MODULE: Final = b"__spec__"
+_MOST_SEARCHED: Final = 1 << 24  # bytes; beyond that, saving every module is quicker
 
 
 @contextmanager
@@ -38,7 +39,8 @@ def _local_classes_kept() -> Iterator[None]:
 @contextmanager
 def _modules_kept(data: object) -> Iterator[None]:
     """dill stores all globals of a module that isn't installed, and its load overwrites them."""
-    modules = list(sys.modules.values()) if type(data) is bytes and _WHOLE_MODULE in data else []
+    may_hold_one = type(data) is bytes and (len(data) > _MOST_SEARCHED or _WHOLE_MODULE in data)
+    modules = list(sys.modules.values()) if may_hold_one else []
     spaces = (
         object.__getattribute__(m, "__dict__") for m in modules if issubclass(type(m), ModuleType)
     )

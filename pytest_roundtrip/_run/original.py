@@ -51,6 +51,10 @@ class Original:
         """Whether printing or `use` has changed the object. Copies are then only compared."""
         return self.before_use is not None
 
+    @property
+    def are_copies_used(self) -> bool:
+        return self.options.use is not None and not self.is_second_round
+
     def with_options(self, **changes: Any) -> "Original":
         return replace(self, options=replace(self.options, **changes))
 

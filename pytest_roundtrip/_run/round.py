@@ -27,10 +27,12 @@ class Round:
     def results(self) -> Iterator[SerializerResult]:
         """Yield each serializer's result as soon as it is known, in any order."""
         left = dict(self.codecs)
-        for result in side_by_side.clean_results(self.original, [*left.values()], self.cleanup):
-            del left[result.serializer]
+        trials = side_by_side.quick_trials(self.original, left)
+        tried = [*(left | trials).values()]
+        for result in side_by_side.clean_results(self.original, tried, self.cleanup):
+            codec = left.pop(result.serializer)
             self.original.trust_natives()
-            yield result
+            yield run_inline(self._here, codec) if codec.name in trials else result
         yield from map(self._run, left.values())
 
     def _run(self, codec: Codec) -> SerializerResult:

@@ -1,7 +1,7 @@
 """Run a large object's serializers in children that work at the same time."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import Final
 
@@ -22,6 +22,16 @@ _WORTH_A_SECOND_CHILD: Final = 1 << 19
 _WORTH_A_FORK: Final = 1 << 22
 _PEAK_FACTOR: Final = 16  # at protocol 0, of one child's memory over the object's
 _MOST_AT_ONCE: Final = 4
+
+
+def quick_trials(original: Original, codecs: Mapping[str, Codec]) -> dict[str, Codec]:
+    """Return what a child may try in place of slow serializers that `use` makes run here anyway."""
+    record = original.record
+    in_arrays = sum(values.size for values in record.elements.values())
+    is_worth_it = in_arrays > max(_WORTH_A_FORK, _BYTES_PER_CELL * len(record.cells))
+    if not (is_worth_it and original.are_copies_used):
+        return {}
+    return {name: codec.quick_trial for name, codec in codecs.items() if codec.quick_trial}
 
 
 def clean_results(
@@ -73,11 +83,11 @@ def _number_of_children(original: Original, codecs: list[Codec]) -> int:
     if size < (_WORTH_A_SECOND_CHILD if original.needs_guard(*codecs) else _WORTH_A_FORK):
         return 0
     # Without a guard to wait for, the copies that are used are checked where they are made.
-    is_repeated = (options.use and record.inert) or record.is_on_a_device
+    is_repeated = (original.are_copies_used and record.inert) or record.is_on_a_device
     is_plain = all(codec.runs_only_object_hooks for codec in codecs)
     if is_repeated or options.new_process or options.crash_guard == "never" or not is_plain:
         return 0
     fitting = (capacity.free_bytes() or 0) // (_PEAK_FACTOR * size) if can_fork() else 0
     count = min(capacity.spare_cores(), fitting, len(codecs), _MOST_AT_ONCE)
     # With `use`, the test's process takes a core, to use a copy from each cleared serializer.
-    return count - bool(options.use) if count > 1 else 0
+    return count - original.are_copies_used if count > 1 else 0

@@ -63,6 +63,8 @@ class Codec:
     reducers: Mapping[type, Any] = field(default_factory=lambda: copyreg.dispatch_table)
     # Whether it is by far the slowest, so that side by side it must not start last.
     is_slow: bool = False
+    # Runs the same hooks at the same protocol, but is quick for large arrays. It gives no verdict.
+    quick_trial: "Codec | None" = None
     # The libraries that its load imports.
     libraries: tuple[str, ...] = ()
     # Whether `dumps` already makes the copy, which then can't go to another interpreter.

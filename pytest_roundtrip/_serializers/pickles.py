@@ -1,11 +1,16 @@
 """The standard library's pickle."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import IO, Any
+from io import BytesIO
+from typing import IO, Any, Final
 
 from .._system.real import pickle
 from .base import Codec
+
+_WITHOUT_BYTES: Final = ("pickle0", "pickle1", "pickle2")  # they write bytes as text, slowly
+_LARGE_BYTES: Final = 1 << 14
 
 
 def watched(base: type, protocol: int) -> Callable[[type, IO[bytes]], Any]:
@@ -27,4 +32,31 @@ def bare(
 
 
 def codec(name: str) -> Codec:
-    return bare(name, pickle.dumps, pickle.loads, pickle.Pickler, pickle.DEFAULT_PROTOCOL)
+    real = bare(name, pickle.dumps, pickle.loads, pickle.Pickler, pickle.DEFAULT_PROTOCOL)
+    if name not in _WITHOUT_BYTES:
+        return real
+    dumps = partial(_dump_bytes_apart, protocol=int(name[-1]))
+    trial = Codec(name, dumps, _load_bytes_apart, runs_only_object_hooks=True)
+    return replace(real, quick_trial=trial)
+
+
+def _dump_bytes_apart(obj: object, protocol: int) -> tuple[bytes, dict[str, bytes]]:
+    apart: dict[str, bytes] = {}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> str | None:
+            if type(part) is not bytes or len(part) < _LARGE_BYTES:
+                return None
+            apart[key := str(id(part))] = part
+            return key
+
+    Pickler(file := BytesIO(), protocol).dump(obj)
+    return file.getvalue(), apart
+
+
+def _load_bytes_apart(data: tuple[bytes, dict[str, bytes]]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: str) -> bytes:
+            return data[1][key]
+
+    return Unpickler(BytesIO(data[0])).load()

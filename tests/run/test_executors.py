@@ -60,16 +60,22 @@ CORPUS = [
 ]  # fmt: skip
 
 
-@pytest.fixture(params=["inline", "one child", "side by side", "without fork"])
+@pytest.fixture(params=["inline", "one child", "side by side", "quick trials", "without fork"])
 def executor(request, monkeypatch):
     """Returns the options that choose it, and the least number of forks that it makes."""
-    if request.param == "side by side":
+    if request.param == "quick trials":
+        monkeypatch.setattr(
+            side_by_side,
+            "quick_trials",
+            lambda _, codecs: {n: c.quick_trial for n, c in codecs.items() if c.quick_trial},
+        )
+    if request.param in ("side by side", "quick trials"):
         monkeypatch.setattr(
             side_by_side, "_number_of_children", lambda _, codecs: min(2, len(codecs))
         )
     if request.param == "without fork":
         monkeypatch.delattr(os, "fork")
-    forks = {"one child": 1, "side by side": 2}.get(request.param, 0)
+    forks = {"one child": 1, "side by side": 2, "quick trials": 2}.get(request.param, 0)
     return {"crash_guard": "never" if request.param == "inline" else "always"}, forks
 
 
