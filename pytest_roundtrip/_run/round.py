@@ -32,6 +32,8 @@ class Round:
         for result in side_by_side.clean_results(self.original, tried, self.cleanup):
             codec = left.pop(result.serializer)
             self.original.trust_natives()
+            if self.original.are_copies_used:
+                self.original.options.on_progress(codec.name)
             yield run_inline(self._here, codec) if codec.name in trials else result
         yield from map(self._run, left.values())
 

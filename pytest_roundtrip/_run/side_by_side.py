@@ -1,8 +1,9 @@
 """Run a large object's serializers in children that work at the same time."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
+from itertools import cycle, islice
 from typing import Final
 
 from .._serializers.base import Codec
@@ -41,28 +42,33 @@ def clean_results(
 
     Two hooks may have got in each other's way, so what fails must be run again alone.
     """
-    waiting = deque(sorted(codecs, key=lambda codec: not codec.is_slow))
-    busy: list[Child] = []
+    waiting = deque(codec.name for codec in sorted(codecs, key=lambda codec: not codec.is_slow))
+    tasks: Counter[Child] = Counter()  # that each child has yet to answer
 
-    def give_next(child: Child) -> None:
-        original.options.on_progress(waiting[0].name)
-        child.send(waiting.popleft().name)
+    def give_next(child: Child) -> str:
+        child.send(name := waiting.popleft())
+        tasks[child] += 1
+        return name
 
     with suppress(ForkError):
         for _ in range(_number_of_children(original, codecs)):
-            busy.append(cleanup.enter_context(ChildSetup(original, codecs).start()))
-            give_next(busy[-1])
-    while busy:
-        child, message = receive(busy)
+            child = cleanup.enter_context(ChildSetup(original, codecs).start())
+            original.options.on_progress(give_next(child))
+    if original.are_copies_used:  # this process will be too busy with them to hand out tasks
+        for child in islice(cycle([*tasks]), len(waiting)):
+            give_next(child)
+    while tasks:
+        child, message = receive([*tasks])
         if type(message) is Step or message is Wait.LIMITED:
             continue
-        is_clean = _is_clean(message, original)
-        if is_clean and waiting:
-            give_next(child)
-        else:
+        tasks[child] -= 1
+        if not (is_clean := _is_clean(message, original)):
             waiting.clear()
-            busy.remove(child)
-            (child.dismiss if isinstance(message, SerializerResult) else child.close)()
+        if waiting:
+            original.options.on_progress(give_next(child))
+        if not (is_clean and tasks[child]):
+            is_idle = tasks.pop(child) == 0 and isinstance(message, SerializerResult)
+            (child.dismiss if is_idle else child.close)()
         if is_clean:
             yield message
 
