@@ -17,7 +17,8 @@ _DEEPEST: Final = 3
 _CONTAINERS: Final[tuple[Any, ...]] = (dict, list, tuple, set, frozenset, deque)
 _ATOMS: Final = frozenset(map(id, (int, float, complex, str, bytes, type(None))))
 _LIMIT: Final = (
-    f"only {_MOST_ITEMS} items of a container, or {_MOST_LOOKED_AT:,} in all, were looked at"
+    f"containers were searched only {_DEEPEST} deep and {_MOST_ITEMS} items wide, "
+    f"or for {_MOST_LOOKED_AT:,} objects in all"
 )
 
 
@@ -36,10 +37,11 @@ def reachable(
             return
         seen.add(id(obj))
         yield spelling, obj
-        below = list(islice(_held(spelling, obj), _MOST_ITEMS + 1)) if depth < _DEEPEST else []
-        if below[_MOST_ITEMS:] and id(type(below.pop()[1])) not in _ATOMS:
+        held = _held(spelling, obj)
+        if depth < _DEEPEST:
+            pending += ((each, item, depth + 1) for each, item in islice(held, _MOST_ITEMS))
+        if any(id(type(item)) not in _ATOMS for _, item in islice(held, _MOST_ITEMS)):
             on_limit(_LIMIT)
-        pending += ((each, item, depth + 1) for each, item in below)
 
 
 def _container_of(obj: object) -> Any:

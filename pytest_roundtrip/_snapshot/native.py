@@ -19,7 +19,7 @@ _NOT_STATE: Final = re.compile(
     r"(^|_)(address|addr|ptr|pointer|handle|fd|fileno|id|pid|nbytes|capacity|refcount)$"
     r"|^(total_changes|newlines|_finalizing)$"
 )
-_MOST_ITEMS: Final = 10_000_000
+_MOST_ITEMS: Final = 10_000_000  # since a native iterator may be endless
 _POINTER: Final = struct.calcsize("P")
 
 
@@ -102,7 +102,9 @@ def _reduction(obj: object, reduced: Any) -> Parts:
     parts: Parts = {}
     for label, value in zip(_REDUCTION, reduced, strict=False):
         if label.name in ("items", "entries") and isinstance(value, Iterator):
-            parts[label] = list(islice(value, _MOST_ITEMS))
+            parts[label] = items = list(islice(value, _MOST_ITEMS))
+            if len(items) == _MOST_ITEMS:
+                parts |= OPAQUE
         elif value is not None and value is not type(obj) and not _is_instance_dict(obj, value):
             parts[label] = value
     return parts

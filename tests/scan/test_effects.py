@@ -101,3 +101,17 @@ def test_a_place_to_fix_is_accepted_whichever_of_its_parts_differs(scan):
 def test_what_a_container_stores_and_never_gives_out_is_no_effect(scan):
     found = scan("prices = shop.Prices(tea=1); prices['tea'] = 2")
     assert (found["findings"], [entry["why"] for entry in found["listed"]]) == ([], ["no effect"])
+
+
+@pytest.mark.parametrize(
+    ("held", "is_limited"),
+    [
+        ("[[[[shop.Till(True)]]]]", True),
+        ("[0] * 60 + [shop.Till(True)]", True),
+        ("[[[shop.Till(True), [0]]]]", False),
+        ("[0] * 200", False),
+    ],
+)
+def test_the_report_says_when_a_container_was_searched_only_in_part(scan, held, is_limited):
+    limits = scan(f"held = {held}")["limits"]
+    assert ["3 deep and 50 items wide" in why for why in limits] == [True] * is_limited

@@ -1,6 +1,7 @@
 """A part that is made anew is compared by what it holds, and nothing is passed over in silence."""
 
 import bz2
+import collections
 import contextvars
 import hashlib
 import hmac
@@ -21,6 +22,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 from support import AsIs, Box, check, noted, only, planted
+
+from pytest_roundtrip._snapshot import native
+from pytest_roundtrip._snapshot.parts import UNREAD
 
 TARGETS = [Box(n=0), Box(n=1)]
 VARIABLE = contextvars.ContextVar("variable")
@@ -152,3 +156,10 @@ class Stamps(Holder):
 
 def test_a_hook_that_gives_something_else_each_time_tells_nothing():
     assert noted(check(Stamps("a"))) == {("opaque", "obj._native")}
+
+
+@pytest.mark.parametrize(("length", "is_unread"), [(2, False), (4, True)])
+def test_native_items_beyond_the_limit_count_as_unread(monkeypatch, length, is_unread):
+    monkeypatch.setattr(native, "_MOST_ITEMS", 3)
+    parts = native.state_reader([collections.deque])(collections.deque(range(length)))
+    assert (UNREAD in parts) == is_unread
