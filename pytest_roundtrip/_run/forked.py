@@ -65,6 +65,13 @@ class ForkedExecutor:
         is_on_host = self.setup.host_tensors is not None
         return outcome._replace(source=Source.CHILD_WITHOUT_DEVICE if is_on_host else Source.CHILD)
 
+    def take_over(self, child: Child) -> None:
+        """Keep an idle child of the same object for the next task, which saves a fork."""
+        if self.child is None and self.setup.host_tensors is None:
+            self.child = child
+        else:
+            child.dismiss()
+
     def dismiss(self) -> None:
         """Let the child exit."""
         if self.child:

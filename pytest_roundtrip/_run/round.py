@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from .._guard.predict import predicting_crashes
 from .._serializers.base import Codec
+from .._system.child import Child
 from . import printing, side_by_side
 from .forked import ForkedExecutor
 from .guard import Guard
@@ -29,7 +30,9 @@ class Round:
         left = dict(self.codecs)
         trials = side_by_side.quick_trials(self.original, left)
         tried = [*(left | trials).values()]
-        for result in side_by_side.clean_results(self.original, tried, self.cleanup):
+        # A child that was given trials doesn't know the real serializers.
+        on_idle = self._forked.take_over if self.needs_guard and not trials else Child.dismiss
+        for result in side_by_side.clean_results(self.original, tried, self.cleanup, on_idle):
             codec = left.pop(result.serializer)
             self.original.trust_natives()
             if self.original.are_copies_used:

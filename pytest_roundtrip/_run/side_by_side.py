@@ -1,7 +1,7 @@
 """Run a large object's serializers in children that work at the same time."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
 from typing import Final
@@ -36,11 +36,12 @@ def quick_trials(original: Original, codecs: Mapping[str, Codec]) -> dict[str, C
 
 
 def clean_results(
-    original: Original, codecs: list[Codec], cleanup: ExitStack
+    original: Original, codecs: list[Codec], cleanup: ExitStack, on_idle: Callable[[Child], None]
 ) -> Iterator[SerializerResult]:
     """Yield each result as it comes, until something goes wrong.
 
     Two hooks may have got in each other's way, so what fails must be run again alone.
+    `on_idle` gets each child that has only clean results, once nothing is left for it.
     """
     waiting = deque(codec.name for codec in sorted(codecs, key=lambda codec: not codec.is_slow))
     tasks: Counter[Child] = Counter()  # that each child has yet to answer
@@ -66,11 +67,14 @@ def clean_results(
             waiting.clear()
         if waiting:
             original.options.on_progress(give_next(child))
-        if not (is_clean and tasks[child]):
-            is_idle = tasks.pop(child) == 0 and isinstance(message, SerializerResult)
-            (child.dismiss if is_idle else child.close)()
-        if is_clean:
-            yield message
+        if not is_clean:
+            is_waiting = tasks.pop(child) == 0 and isinstance(message, SerializerResult)
+            (child.dismiss if is_waiting else child.close)()
+            continue
+        if not tasks[child]:
+            del tasks[child]
+            on_idle(child)
+        yield message
 
 
 def _is_clean(message: object, original: Original) -> bool:

@@ -49,6 +49,7 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
         and not _NOT_STATE.search(name)
     }
     public = {} if is_stdlib(bases[0]) else {n: m for n, m in fields.items() if n[0] != "_"}
+    packages = {name: package_of(member.__objclass__) for name, member in public.items()}
     nothing = OPAQUE if holds_state(bases[0]) else {}
 
     def pickled_state(obj: object) -> Parts:
@@ -58,6 +59,13 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
             return _reduction(obj, reduce(obj))
         return {label: get(obj) for label, get in getters.items()}
 
+    def is_setting(obj: object, name: str, value: object) -> bool:
+        """Say whether a field holds a plain value, or a lasting native part of the same library."""
+        if id(type(value)) in _SIMPLE:
+            return True
+        is_own = package_of(type(value)) == packages[name] and is_native(type(value))
+        return is_own and attempt(public[name].__get__, obj)[0] is value
+
     def read(obj: object) -> Parts:
         try:
             state = _with_attributes(pickled_state(obj))
@@ -66,21 +74,12 @@ def state_reader(bases: list[type]) -> Callable[[Any], Parts]:
         if not state:
             return {_label(n): _field(obj, member) for n, member in fields.items()} or nothing
         # A setting that the pickle forgets shows only here.
-        values = {name: attempt(member.__get__, obj)[0] for name, member in public.items()}
-        settings = (
-            n for n, v in values.items() if n not in state and _is_setting(obj, public[n], v)
-        )
-        return state | {Label(name): values[name] for name in settings}
+        values = {
+            n: attempt(member.__get__, obj)[0] for n, member in public.items() if n not in state
+        }
+        return state | {Label(n): v for n, v in values.items() if is_setting(obj, n, v)}
 
     return read
-
-
-def _is_setting(obj: object, member: Any, value: object) -> bool:
-    """Say whether a field holds a plain value, or a lasting native part from the same library."""
-    if id(type(value)) in _SIMPLE:
-        return True
-    is_own = is_native(type(value)) and package_of(type(value)) == package_of(member.__objclass__)
-    return is_own and attempt(member.__get__, obj)[0] is value
 
 
 def _label(name: str) -> Label | str:
