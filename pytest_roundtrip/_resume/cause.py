@@ -15,7 +15,10 @@ _QUESTIONS: Final = {
     "weights": "Is every parameter saved, and loaded before the first step?",
     "optimizer": "Is the optimizer's state in the checkpoint, and loaded?",
     "learning rate": "Is the scheduler's state in the checkpoint?",
-    "batch": "Are the order of the data and the position in it in the checkpoint?",
+    "batch": (
+        "Are the order of the data and the position in it in the checkpoint, "
+        "and any generator of your own that adds noise?"
+    ),
     "random state": "Is that generator's state in the checkpoint, and restored last?",
     "training mode": "No state dict keeps a module's mode. Is it set again after the load?",
     "frozen weights": "Are they in the checkpoint, or built the same way in every run?",
@@ -147,6 +150,7 @@ class _Runs:
             f"it takes {plural(after, 'step')} in all, and not {before:,}",
             message,
             _QUESTIONS["number of steps"],
+            ["number of steps"],
         )
 
     def differences(self, number: int) -> list[_Difference]:

@@ -29,7 +29,8 @@ def to_resume(folder: str, pattern: str) -> tuple[list[str], str | None]:
         raise OptionError(
             f"train wrote {plural(len(names), 'checkpoint')} matching {pattern!r}, and resuming "
             "needs two, since nothing follows the last. Make it save into `folder` every few "
-            f"steps and keep each file, or change checkpoints=. The folder holds {listed}"
+            "steps and keep each file, or pass another pattern, such as checkpoints='**/*.ckpt'. "
+            f"The folder holds {listed}"
         )
     first, *rest = names[:-1]
     if len(rest) < MOST_RESUMED:

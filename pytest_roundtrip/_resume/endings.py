@@ -26,6 +26,7 @@ class Change(NamedTuple):
     positions: tuple[int, int]
     is_split_by_rank: bool = False
     rounding: Rounding | None = None
+    is_lower_count: bool = False  # a whole number became a smaller one
 
     @property
     def text(self) -> str:
@@ -219,7 +220,7 @@ class _Walk:
         sides = (self.left, before), (self.right, after)
         if not same_atom(before, after) and (found := describe(*sides, pair.place, self.tolerance)):
             yield self._change(pair, found.message, self._role(pair))._replace(
-                rounding=found.rounding
+                rounding=found.rounding, is_lower_count=_is_lower_count(before, after)
             )
 
     def _role(self, pair: _Pair) -> Role:
@@ -284,6 +285,11 @@ def _as_number(snapshot: Snapshot, cell: Cell) -> Any:
     if type(cell) is Text and cell in (NAN, NEGATIVE_ZERO):
         return float(cell)
     return cell if type(cell) in (int, float, bool) else None
+
+
+def _is_lower_count(before: Any, after: Any) -> bool:
+    are_whole = all(type(each) in (int, float) and each % 1 == 0 for each in (before, after))
+    return are_whole and after < before
 
 
 def _alike(before: Any, after: Any) -> tuple[Cell, Cell]:

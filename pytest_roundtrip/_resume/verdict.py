@@ -16,7 +16,7 @@ from .._snapshot.elements import Tolerance
 from .._snapshot.model import Snapshot
 from .._snapshot.places import Place, unmatched
 from .._text import clip, plural
-from . import cause, endings, steps
+from . import cause, counts, endings, steps
 from .endings import Change
 from .options import SERIALIZER
 from .roles import Ending, Role
@@ -173,33 +173,26 @@ class Comparison:
         self.notes = kept | self.notes
         if not left:
             return _Judged(run, findings)
-        rounding = self._offer_of_tolerance(run)
         if left[0][0] > Role.BOOKKEEPING and (why := self._cause(run)):
             first = self._finding("mismatch", Place("result"), f"from {run.name}, {why.message}")
             # The differences only follow from the cause, so what accepts it accepts them.
-            following = [] if self._is_accepted(first) else findings
-            return _Judged(
-                run,
-                [first, *following],
-                why.headline,
-                (why.advice if why.subjects else rounding or why.advice,),
-            )
-        advice = _offer_to_ignore([f for _, f in left]) if left[0][0] is Role.PLAIN else _LOST_STATE
-        return _Judged(
-            run, findings, f"{clip(left[0][1].path, 160)} ends differently", (rounding or advice,)
-        )
+            findings = [first] if self._is_accepted(first) else [first, *findings]
+        else:
+            is_plain = left[0][0] is Role.PLAIN
+            advice = _offer_to_ignore([f for _, f in left]) if is_plain else _LOST_STATE
+            why = cause.Cause(f"{clip(left[0][1].path, 160)} ends differently", "", advice)
+        return _Judged(run, findings, *self._explained(run, why))
 
-    def _offer_of_tolerance(self, run: Run) -> str | None:
-        counted = (c for _, c in self.changes(run) if c.place.steps() not in self.volatile)
-        roundings = [change.rounding for change in counted if change.role > Role.BOOKKEEPING]
-        evident = [each.tolerance for each in roundings if each and each.is_proven]
-        if not evident or len(evident) < len(roundings):
-            return None
-        rtol, atol = map(max, zip(*evident, strict=True))
-        return (
-            "The ends differ only in the last digits, as when sums over ranks change their order: "
-            f"rtol={rtol:g}, atol={atol:g} would pass from this checkpoint."
-        )
+    def _explained(self, run: Run, why: cause.Cause) -> tuple[str, tuple[str, ...]]:
+        """Return the headline and the advice, with what the ends can add to the steps."""
+        lasting = [c for _, c in self.changes(run) if c.place.steps() not in self.volatile]
+        if not why.subjects and (offer := _offer_of_tolerance(lasting)):
+            return why.headline, (offer,)
+        suspects, headline = counts.suspects(lasting), why.headline
+        if suspects and not why.subjects and suspects[0].role is not Role.STATE:
+            headline += f"; {counts.describe(suspects.pop(0))}"
+        listed = "; ".join(map(counts.describe, suspects))
+        return headline, (*[f"  counts that end lower: {listed}"] * bool(listed), why.advice)
 
     def _cause(self, run: Run) -> cause.Cause | None:
         return cause.find(_steps(self.first), _steps(run), self.tolerance)
@@ -213,7 +206,9 @@ class Comparison:
         ]
         advice = ["The end of its output:", *lines] if lines else []
         if failure.error and run.name:
-            advice.append("If that is no checkpoint, name the real ones with checkpoints=.")
+            advice.insert(
+                0, f"If {run.name} is no checkpoint, name the real ones with checkpoints=."
+            )
         return _Judged(run, [finding], _VERBS[failure.kind], tuple(advice))
 
     def _cut(self, findings: list[Finding]) -> list[Finding]:
@@ -293,6 +288,18 @@ def _other_checkpoints(failing: list[_Judged], judged: list[_Judged]) -> Iterato
     ]
     if any(parts):
         yield f"  {'; '.join(filter(None, parts))}"
+
+
+def _offer_of_tolerance(changes: list[Change]) -> str | None:
+    roundings = [change.rounding for change in changes if change.role > Role.BOOKKEEPING]
+    evident = [each.tolerance for each in roundings if each and each.is_proven]
+    if not evident or len(evident) < len(roundings):
+        return None
+    rtol, atol = map(max, zip(*evident, strict=True))
+    return (
+        "The ends differ only in the last digits, as when sums over ranks change their order: "
+        f"rtol={rtol:g}, atol={atol:g} would pass from this checkpoint."
+    )
 
 
 def _offer_to_ignore(findings: list[Finding]) -> str:

@@ -245,3 +245,40 @@ def test_a_result_without_the_model_gets_a_remark(pytester, run_plain, pytestcon
     result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}")
     result.assert_outcomes(passed=1)
     assert "does train return the model?" in " ".join(result.outlines).replace(" | ", " ")
+
+
+class Warmup:
+    def __init__(self):
+        self.calls = 0
+
+
+def warms_up(folder, checkpoint, fault):
+    torch.manual_seed(0)
+    model, warmup, done = nn.Linear(2, 1), Warmup(), 0
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    scaler = torch.amp.GradScaler("cpu", growth_interval=2)
+    if checkpoint:
+        weights, done, scale = torch.load(checkpoint)
+        model.load_state_dict(weights)
+        warmup.calls = 0 if fault == "counter" else done
+        if fault != "scaler":
+            scaler.load_state_dict(scale)
+    for step in range(done + 1, 5):
+        warmup.calls += 1
+        optimizer.zero_grad()
+        scaler.scale(model(torch.ones(2)).sum() * warmup.calls).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        if step % 2 == 0:
+            torch.save((model.state_dict(), step, scaler.state_dict()), folder / f"{step}.pt")
+    return {"model": model, "warmup": warmup, "scale": scaler.get_scale()}
+
+
+def test_a_lost_counter_is_named_when_the_steps_show_nothing():
+    assert_resumes(partial(warms_up, fault=None))
+    first_line = str(failure(warms_up, "counter")).splitlines()[0]
+    assert first_line.endswith("the runs part at step 3; result['warmup'].calls: 4 became 2")
+
+
+def test_a_lost_scaler_shows_in_its_returned_scale():
+    assert [each.path for each in failure(warms_up, "scaler").findings] == ["result['scale']"]
