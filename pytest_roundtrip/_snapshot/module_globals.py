@@ -1,4 +1,4 @@
-"""Which objects are globals of an imported module."""
+"""Which objects are globals of an imported module, or attributes of a class."""
 
 import sys
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, Final
 
+from .._text import module_of, type_name
+from . import classes
 from .parts import Text
 
 _namespace = vars(ModuleType)["__dict__"].__get__
@@ -76,3 +78,23 @@ class ModuleGlobals:
             shown.names = frozenset(names)
             self._names[id(obj)] = _found_before[id(obj)] = shown if names else None
         return self._names[id(obj)]
+
+
+class ClassAttributes:
+    """What the classes of one recording hold. A class that travels by value brings its own."""
+
+    def __init__(self, met: list[type]) -> None:
+        self._met, self._read = met, 0  # the list grows during the walk
+        self._names: dict[int, str] = {}
+
+    def name_of(self, obj: object) -> GlobalName | None:
+        for base in (base for cls in self._met[self._read :] for base in classes.mro(cls)):
+            if module_of(base) != "__main__" and "<locals>" not in (owner := type_name(base)):
+                for name, value in classes.namespace(base).items():
+                    self._names.setdefault(id(value), f"{owner}.{name}")
+        self._read = len(self._met)
+        if id(obj) not in self._names:
+            return None
+        shown = GlobalName(self._names[id(obj)])
+        shown.names = frozenset({self._names[id(obj)]})
+        return shown

@@ -18,7 +18,7 @@ from .elements import Elements
 from .inert import INSTANCE_HOOKS
 from .layouts import Layout, Layouts
 from .model import NAN, NEGATIVE_ZERO, Form, NodeKind, Recording, Snapshot
-from .module_globals import ModuleGlobals
+from .module_globals import ClassAttributes, ModuleGlobals
 from .parts import OPAQUE, UNREAD, Members, Numbers, Pairs, Parts, Record, Shared, Text, Unreadable
 from .places import path_to_cell
 from .registry import UserParts
@@ -91,6 +91,7 @@ class _Walk:
         self.orders = like.labels if like else {}
         self.recorder, self.cautious = recorder, cautious
         self.recording = Recording([root])
+        self.class_attributes = ClassAttributes(self.recording.classes)
         self.defined = root if define_root else None
         self.layouts: dict[int, Layout] = {}
         self.tokens: dict[Hashable, Shared] = {}
@@ -215,7 +216,8 @@ class _Walk:
         recording, parts = self.recording, layout.read(value)
         node = len(recording.objects)
         if layout.identity and (layout.identity.topic or not parts):
-            if name := self.recorder.module_globals.name_of(value):
+            name = self.recorder.module_globals.name_of(value)
+            if name := name or (None if parts else self.class_attributes.name_of(value)):
                 parts = parts | {layout.identity: name}
         elif UNREAD in parts:
             recording.opaque.append(node)

@@ -43,6 +43,28 @@ def test_a_sentinel_must_keep_its_identity(new_process):
     assert check([NAMED, STRATEGY, object(), Marker()], new_process=new_process).ok
 
 
+class Optional:
+    __nothing = Marker()
+
+    def __init__(self, default=__nothing):
+        self.default = default
+
+
+@pytest.mark.parametrize("new_process", [False, True])
+def test_a_sentinel_that_a_class_holds_must_keep_its_identity(new_process):
+    finding = only(check(Optional(), new_process=new_process))
+    assert (finding.path, "Optional__nothing" in finding.message) == ("obj.default", True)
+    assert check(Optional(Marker()), new_process=new_process).ok
+
+
+def test_a_class_by_value_takes_its_sentinel_along():
+    class Local:
+        nothing = Marker()
+
+    (obj := Local()).default = Local.nothing
+    assert check(obj, ["dill", "cloudpickle"]).ok
+
+
 def test_a_function_by_value_takes_its_sentinel_along():
     assert check(lambda value=MISSING: value is MISSING, "cloudpickle", use=lambda f: f()).ok
 
