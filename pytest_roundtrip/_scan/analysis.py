@@ -11,6 +11,7 @@ from .._report.findings import Finding
 from .._run.forked_work import ChildSetup
 from .._run.original import Original
 from .._serializers.base import Codec
+from .._snapshot.classes import mro
 from .._snapshot.hooks import has_python_dump_hook
 from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import is_within, nodes_along
@@ -18,6 +19,7 @@ from .._system.channel import Send
 from .._system.child import run_in_child
 from .._system.exits import ChildExit
 from .._system.real import time
+from .._text import type_name
 from . import effects
 from .blame import Blame, Part, blame
 from .effects import Question
@@ -75,6 +77,12 @@ def analyse(
             break
         crashing.add(asking.key)
     return found
+
+
+def _where(part: Part, blamed: Blame) -> str:
+    """Name the part that was read, unless it is of the class that the entry is about."""
+    is_blamed = blamed.type in map(type_name, mro(type(part.obj)))
+    return "" if is_blamed else f" (read on obj{''.join(part.steps)})"
 
 
 class _Reader:
@@ -147,6 +155,7 @@ class _Reader:
                 if (key := (way[question.part].steps, question.name, question.within)) not in known:
                     known[key] = self._effect(question, way[question.part], twins)
                 if effect := known[key]:
+                    effect += _where(way[question.part], blamed)
                     break
             yield Analysis(blamed, effect or self._other_root(copies[0]))
 

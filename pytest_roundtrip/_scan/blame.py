@@ -39,11 +39,16 @@ class Blame(NamedTuple):
     hook: str | None = None
     location: str | None = None
     is_indirect: bool = False  # the finding itself names a class further down
+    # The object's own class and its location, where no hook is to blame.
+    holder: tuple[str, str | None] | None = None
 
 
 def holds_a_live_resource(way: Sequence[Part], finding: Finding) -> bool:
     in_memory = ("_io.BytesIO", "_io.StringIO")
-    names = [{*map(type_name, classes.mro(type(part.obj)))} for part in way]
+    parts = [part.obj for part in way]
+    if classes.is_stdlib(type(parts[-1])):  # such as a codec's reader around a file
+        parts += classes.attributes(parts[-1]).values()
+    names = [{*map(type_name, classes.mro(type(part)))} for part in parts]
     is_live = any(each & _LIVE_CLASSES and each.isdisjoint(in_memory) for each in names)
     culprit = finding._detail.part  # a hook may have made it, and then it isn't on the way
     return is_live or culprit in _LIVE_CLASSES or culprit.startswith(("_io.", "socket."))
@@ -63,7 +68,7 @@ def blame(
     cls, below = type(part.obj), finding._detail.steps[len(part.steps) :]
     attribute = below[0][1:] if below and below[0].startswith(".") else ""
     is_indirect = finding._detail.cause[0] not in map(type_name, classes.mro(cls))
-    for names in _suspects(finding):
+    for names in _suspects(finding, attribute):
         if found := _defined(cls, names):
             if finding.kind != "load" and _asks_for_state(found[2]):
                 found = _defined(cls, ("__getstate__",)) or found
@@ -71,7 +76,9 @@ def blame(
             return Blame(type_name(owner), attribute, name, _location(function, owner), is_indirect)
     owner = hooks.declaring_class(cls, attribute) if attribute else cls
     owner = owner if is_scanned(owner) else cls
-    return Blame(type_name(owner), attribute, None, _location(owner, owner), is_indirect)
+    location = _location(owner, owner)
+    holder = type_name(cls), location if cls is owner else _location(cls, cls)
+    return Blame(type_name(owner), attribute, None, location, is_indirect, holder)
 
 
 def _asks_for_state(hook: FunctionType) -> bool:
@@ -80,9 +87,11 @@ def _asks_for_state(hook: FunctionType) -> bool:
     return hook.__name__ != "__getstate__" and "__getstate__" in (*code.co_names, *code.co_consts)
 
 
-def _suspects(finding: Finding) -> list[tuple[str, ...]]:
+def _suspects(finding: Finding, attribute: str) -> list[tuple[str, ...]]:
     """Return the groups of methods to look for. The first group that the class has is to blame."""
     pickling = ("__deepcopy__", *_PICKLING) if finding.serializer == "deepcopy" else _PICKLING
+    if finding.kind == "dump" and attribute:  # the others don't choose which attributes are dumped
+        return [tuple(name for name in pickling if not name.startswith(("__getnew", "__set")))]
     if finding.kind != "load":
         return [pickling]
     # A load looks for `__setstate__` on an empty object, and calls some classes to rebuild them.

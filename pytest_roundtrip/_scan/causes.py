@@ -1,7 +1,7 @@
 """Gather a scan's findings, wherever they were made, into one entry for each place to fix."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Final
 
 from .._report.baseline import BaselineKey
@@ -21,12 +21,14 @@ class _Entry:
         self.examples: dict[tuple[BaselineKey, ...], dict[str, Any]] = {}  # by their keys
         self.classes: set[str] = set()
         self.attributes: set[str] = set()
+        self.holders: set[tuple[str, str | None] | None] = set()
 
     def add(self, finding: dict[str, Any]) -> None:
         keys = _keys_of(finding)
         self.examples[keys] = min(self.examples.get(keys, finding), finding, key=_plainness)
         self.classes.add(finding["class"])
         self.attributes.add(finding["attribute"])
+        self.holders.add(finding["holder"] and tuple(finding["holder"]))
 
     @property
     def keys(self) -> set[BaselineKey]:
@@ -57,6 +59,24 @@ class _Entry:
             "classes": sorted(self.classes),
             "example": {name: best[name] for name in _EXAMPLE},
         }
+
+
+def _with_bases_joined(entries: dict[tuple[str, str | None], _Entry]) -> Iterator[_Entry]:
+    """Make one entry of those for several bases that only ever failed in one class."""
+    alike: dict[tuple[Any, str | None], list[_Entry]] = defaultdict(list)
+    for (name, group), entry in entries.items():
+        holder = next(iter(entry.holders)) if len(entry.holders) == 1 else None
+        alike[holder or name, group].append(entry)
+    for (holder, _), (first, *others) in alike.items():
+        if not others:
+            yield first
+            continue
+        joined, place = _Entry(), dict(zip(("type", "location"), holder, strict=True))
+        for entry in (first, *others):
+            joined.examples |= {keys: found | place for keys, found in entry.examples.items()}
+            joined.classes |= entry.classes
+            joined.attributes |= entry.attributes
+        yield joined
 
 
 def _keys_of(finding: dict[str, Any]) -> tuple[BaselineKey, ...]:
@@ -114,7 +134,7 @@ class Causes:
         return sorted({name for name, _ in self.shapes})
 
     def progress(self) -> str:
-        failing = sum(bool(entry.failing) for entry in self.entries.values())
+        failing = sum(bool(entry.failing) for entry in _with_bases_joined(self.entries))
         return (
             f"{len(self.shapes):,} objects of {len(self._classes()):,} classes; causes: {failing:,}"
         )
@@ -128,7 +148,7 @@ class Causes:
     def as_data(self, is_accepted: Callable[[BaselineKey], bool]) -> dict[str, Any]:
         """Return the JSON report's `scan`."""
         groups: dict[str, list[Any]] = {n: [] for n in ("findings", "accepted", *_GROUPS.values())}
-        for entry in self.entries.values():
+        for entry in _with_bases_joined(self.entries):
             new = [f for keys, f in entry.failing.items() if not any(map(is_accepted, keys))]
             data = entry.as_data(new)
             groups[_GROUPS.get(data["why"], "findings" if new else "accepted")].append(data)

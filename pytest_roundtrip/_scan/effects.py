@@ -1,10 +1,11 @@
 """In a child: read an object and its copy as a user could, to see whether a difference shows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
 from .._attempt import attempt
@@ -33,6 +34,7 @@ class Question(NamedTuple):
     ask: Callable[[Any], object]
     # For an attribute: the steps from its value to the difference. The rest has its own findings.
     within: tuple[str, ...] = ()
+    order_counts: bool = True  # of a mapping's keys
 
 
 class Answer(NamedTuple):
@@ -46,8 +48,12 @@ class _TooSlow(BaseException):
 
 def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]:
     """Yield what a user could ask of the library's objects on the way, the innermost first."""
-    for at, (obj, above) in reversed(list(enumerate(_as_far_as_it_shows(way, steps)))):
-        if at and is_foundation(type(obj)):  # its holder's attribute shows it, if that is public
+    way = _as_far_as_it_shows(way, steps)
+    storage = _storage_of_collections(way, steps)
+    for at, (obj, above) in reversed(list(enumerate(way))):
+        if at and (
+            at in storage or is_foundation(type(obj))
+        ):  # its holder shows it, or nothing does
             continue
         cls, below = type(obj), steps[len(above) :]
         yield Question(at, "class", lambda part: type_name(type(part)))
@@ -55,6 +61,8 @@ def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]
             yield Question(at, name, partial(_read, name), below[1:])
         elif below[:1] != (".args",) and (not below or below[0][0] != ".") and _has_items(obj):
             yield Question(at, "items", _items, below)
+        elif _is_stored_privately(obj, below) and storage.issuperset(range(at + 1, len(way))):
+            yield Question(at, "items", _items, order_counts=isinstance(obj, dict))
         for name in _properties(cls):
             yield Question(at, name, partial(_read, name))
         if classes.find(cls, "__len__")[0]:
@@ -72,6 +80,20 @@ def _as_far_as_it_shows(way: Sequence[Part], steps: tuple[str, ...]) -> Sequence
     return way
 
 
+def _is_stored_privately(obj: object, below: tuple[str, ...]) -> bool:
+    return isinstance(obj, Mapping | Set | Sequence) and bool(below) and below[0].startswith("._")
+
+
+def _storage_of_collections(way: Sequence[Part], steps: tuple[str, ...]) -> set[int]:
+    """Return the containers that a collection keeps privately, such as a hash table's buckets."""
+    storage: set[int] = set()
+    for at, (holder, part) in enumerate(pairwise(way), 1):
+        is_kept = at - 1 in storage or _is_stored_privately(holder.obj, steps[len(holder.steps) :])
+        if is_kept and isinstance(part.obj, Mapping | Set | Sequence):
+            storage.add(at)
+    return storage
+
+
 def _read(name: str, obj: object) -> object:
     return with_items(getattr(obj, name), obj)
 
@@ -81,9 +103,9 @@ def _has_items(obj: object) -> bool:
 
 
 def _items(obj: Any) -> object:
-    if isinstance(obj, dict):
+    if isinstance(obj, Mapping):
         return dict(obj.items())
-    return set(obj) if isinstance(obj, set | frozenset) else list(obj)
+    return set(obj) if isinstance(obj, Set) else list(obj)
 
 
 def _is_public(obj: object, name: str) -> bool:
@@ -149,8 +171,11 @@ def difference(original: Original, question: Question, first: Answer, second: An
     )
     for each in compare(first.record, second.record, rules).kept:
         steps = each.place.steps()
-        if not each.topic and (
-            is_within(steps, question.within) or is_within(question.within, steps)
+        is_related = is_within(steps, question.within) or is_within(question.within, steps)
+        if (
+            is_related
+            and not each.topic
+            and (question.order_counts or each.change is not Change.ORDER)
         ):
             return f"{each.place.path}: {each.text}"
     return None

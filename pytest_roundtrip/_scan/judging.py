@@ -27,8 +27,6 @@ def judge(
 ) -> list[dict[str, Any]]:
     """Return the findings and the dropped parts as plain data, each with its place to fix."""
     codecs = {codec.name: codec for codec in codecs_for(original.obj, original.options)}
-    if any(result.findings for result in results) and original.record.unread_natives:
-        original = original.recorded_again() if not any(r.is_harmful for r in results) else original
     found = []
     for result in results:
         for finding, analysis, listed in _judged(

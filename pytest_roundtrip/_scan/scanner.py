@@ -27,6 +27,7 @@ MOST_SHAPES: Final = 100  # of one class
 _MOST_PARTS: Final = 100_000
 _MOST_BYTES: Final = 1 << 25
 _MOST_TRIES: Final = 20  # of one shape, whose instances all had to be skipped
+_HOLDS_TEST_CODE: Final = "holds a mock or a test's own code"
 _VERDICTS: Final = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
 
 
@@ -61,6 +62,10 @@ class Scanner:
             try:
                 chosen = list(self._choose(variables, in_doctest, scanned))
                 for item, original, checked in self._check_all(chosen):
+                    if _has_findings_among_natives(original, checked):
+                        original = original.recorded_again()
+                        if self.suite.is_held_by(original.record, in_doctest):
+                            checked = _HOLDS_TEST_CODE
                     self._conclude(item, original, checked, scanned, on_checked)
             except Exception as error:  # the suite must not notice, so it is reported
                 scanned.limits.append(f"the scan raised {printable(describe_error(error))}")
@@ -103,7 +108,7 @@ class Scanner:
         if sum(values.size for values in original.record.elements.values()) > _MOST_BYTES:
             return "too large"
         if self.suite.is_held_by(original.record, in_doctest):
-            return "holds a mock or a test's own code"
+            return _HOLDS_TEST_CODE
         return original
 
     def _skipped(self, item: dict[str, Any], cls: type, why: str) -> dict[str, Any]:
@@ -155,6 +160,14 @@ class Scanner:
             (name, BaselineKey(*f["key"])) for f in findings if f["effect"] and not f["is_indirect"]
         )
         scanned.items.append(item | {"findings": findings})
+
+
+def _has_findings_among_natives(original: Original, checked: Checked | str) -> bool:
+    """Say whether the findings may lie in native parts that are only now safe to read."""
+    if isinstance(checked, str) or not original.record.unread_natives:
+        return False
+    results = checked.results
+    return any(r.findings for r in results) and not any(r.is_harmful for r in results)
 
 
 def _for_screening(original: Original) -> ChildSetup | None:

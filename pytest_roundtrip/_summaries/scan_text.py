@@ -16,8 +16,8 @@ _VERBS: Final = {
     "crash": ("crashes the interpreter at {}", "crashes the interpreter"),
     "timeout": ("hangs at {}", "hangs"),
     "use": ("gives a copy that fails at {}", "gives a copy that fails in use"),
-    "load": ("can't load {}", "can't be loaded"),
-    "dump": ("can't dump {}", "can't be dumped"),
+    "load": ("can't load {}", "fails to load"),
+    "dump": ("can't dump {}", "fails to dump"),
 }
 _HEADINGS: Final = (
     ("accepted", None, "Accepted in the baseline"),
@@ -37,8 +37,10 @@ def lines(scan: dict[str, Any], verbose: bool) -> Iterator[str]:
     for number, entry in enumerate(scan["findings"], 1):
         yield from map(printable, _entry(number, entry, verbose))
     for group, why, heading in _HEADINGS:
-        if causes := [_cause(entry) for entry in scan[group] if entry["why"] == why]:
-            yield printable(f"{heading}: {_listed(causes, verbose)}")
+        if entries := [entry for entry in scan[group] if entry["why"] == why]:
+            yield printable(f"{heading}: {_listed(list(map(_cause, entries)), verbose)}")
+        if verbose and group == "listed":
+            yield from (printable(f"   found:   {_found(entry)}") for entry in entries)
     for reason, count in scan["skipped"].items():
         yield printable(f"Skipped {plural(count, 'object')}: {reason}")
     for reason, count in scan["limits"].items():
@@ -62,6 +64,10 @@ def _cause(entry: dict[str, Any]) -> str:
     return ".".join(filter(None, (entry["type"], first))) + "".join(f"/{name}" for name in others)
 
 
+def _found(entry: dict[str, Any]) -> str:
+    return f"{clip(entry['example']['path'], 160)}: {clip(entry['example']['message'], 400)}"
+
+
 def _entry(number: int, entry: dict[str, Any], verbose: bool) -> Iterator[str]:
     example, serializers = entry["example"], names(in_order(entry["serializers"]))
     place = ".".join(filter(None, (entry["type"], entry["hook"])))
@@ -75,9 +81,9 @@ def _entry(number: int, entry: dict[str, Any], verbose: bool) -> Iterator[str]:
     yield f"{number}. {place} {with_attributes.format(attributes) if attributes else alone}"
     if entry["effect"]:
         yield f"   effect:  {clip(entry['effect'], 400)}"
-    yield f"   found:   {clip(example['path'], 160)}: {clip(example['message'], 400)}"
+    yield f"   found:   {_found(entry)}"
     yield f"   kinds:   {', '.join(entry['kinds'])}"
-    yield f"   classes: {_listed(list(map(short_name, entry['classes'])), verbose)}"
+    yield f"   classes: {_listed([*dict.fromkeys(map(short_name, entry['classes']))], verbose)}"
     yield f"   test:    {example['test']}"
     yield f'   add:     {example["call"]}({example["variable"]}, serializers="{serializers}")'
     yield ""

@@ -27,7 +27,7 @@ def test_one_hook_is_one_entry_with_its_effect(scan):
         "findings"
     ]
     assert (entry["type"], entry["hook"]) == ("shop.Table", "__reduce__")
-    assert entry["location"] == "shop.py:19"
+    assert entry["location"] == "shop.py:22"
     assert sorted(entry["attributes"]) == ["_groups", "_masked"]
     assert entry["effect"] == "group_count: 2 became 1"
     assert entry["classes"] == ["shop.Basket", "shop.Table"]
@@ -115,3 +115,40 @@ def test_what_a_container_stores_and_never_gives_out_is_no_effect(scan):
 def test_the_report_says_when_a_container_was_searched_only_in_part(scan, held, is_limited):
     limits = scan(f"held = {held}")["limits"]
     assert ["3 deep and 50 items wide" in why for why in limits] == [True] * is_limited
+
+
+def test_a_collection_is_read_by_its_items_and_not_by_its_storage(scan):
+    found = scan(
+        "a = shop.Stock({'tea': 1, 'jam': 2}, room=5)", "b = shop.RoundedStock({'tea': 1})"
+    )
+    assert [entry["type"] for entry in found["listed"]] == ["shop.Stock"]
+    assert [(entry["type"], entry["effect"]) for entry in found["findings"]] == [
+        ("shop.RoundedStock", "items['tea']: 1 became 0")
+    ]
+
+
+def test_an_effect_on_another_class_names_the_part_that_was_read(scan):
+    (entry,) = scan("shelf = shop.Shelf(shop.Label(2, 0))")["findings"]
+    assert entry["effect"] == "width: 2 became 0 (read on obj.label)"
+
+
+def test_a_wrapper_around_an_open_file_is_a_live_resource(scan):
+    found = scan("with open(__file__, 'rb') as file: ledger = shop.Ledger(file)")
+    assert (found["findings"], [each["why"] for each in found["listed"]]) == ([], ["live resource"])
+
+
+def test_bases_are_separate_entries_only_if_other_classes_share_them(scan):
+    def places(*bodies):
+        return {entry["type"]: sorted(entry["attributes"]) for entry in scan(*bodies)["findings"]}
+
+    assert places("a = shop.Counter()") == {"shop.Counter": ["callback", "lock"]}
+    assert places("a = shop.Counter()", "b = shop.SmallCounter()") == {
+        "shop.Calling": ["callback"],
+        "shop.Locking": ["lock"],
+    }
+
+
+def test_a_class_of_the_test_inside_a_native_part_is_not_the_librarys_fault(scan):
+    native = "__import__('operator').methodcaller('add', type('Own', (), {})())"
+    found = scan(f"basket = shop.Basket({native})")
+    assert (found["findings"], [*found["skipped"]]) == ([], ["holds a mock or a test's own code"])

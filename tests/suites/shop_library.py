@@ -1,9 +1,12 @@
 """One class for each thing that a scan must tell apart."""
 
+import codecs
 import functools
 import itertools
 import os
 import threading
+from collections import UserList
+from collections.abc import Mapping
 
 
 class Table:
@@ -131,3 +134,59 @@ class Prices(dict):
 
     def __reduce__(self):
         return functools.partial(Prices, **self._prices), ()
+
+
+class Buckets(UserList):
+    pass
+
+
+class Stock(Mapping):
+    """Comes back with other buckets, in another order, and with the same counts."""
+
+    def __init__(self, counts, room=0):
+        self._buckets = Buckets([*counts.items(), *[None] * room])
+
+    def __getitem__(self, name):
+        return dict(filter(None, self._buckets))[name]
+
+    def __iter__(self):
+        return (pair[0] for pair in self._buckets if pair)
+
+    def __len__(self):
+        return sum(1 for _ in self)
+
+    def __reduce__(self):
+        return Stock, (dict(reversed([*self.items()])),)
+
+
+class RoundedStock(Stock):
+    def __reduce__(self):
+        return RoundedStock, ({name: round(count, -1) for name, count in self.items()},)
+
+
+class Ledger:
+    def __init__(self, file):
+        self.reader = codecs.getreader("utf-8")(file)
+
+
+class Locking:
+    def __init__(self):
+        self.lock = threading.Lock()
+
+
+class Calling:
+    def __init__(self):
+        self.callback = lambda: None
+
+
+class Counter(Locking, Calling):
+    def __init__(self):
+        Locking.__init__(self)
+        Calling.__init__(self)
+
+
+class SmallCounter(Locking):
+    """Its hook has no say in what is dumped of its attributes."""
+
+    def __getnewargs__(self):
+        return ()
