@@ -4,17 +4,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
-from typing import Final
+from typing import Any, Final
+
+from .._serializers.base import Codec
 
 # Only a module's whole namespace has this key.
 _WHOLE_MODULE: Final = b"__spec__"
-_MOST_SEARCHED: Final = 1 << 24  # bytes; beyond that, saving every module is quicker
+_MOST_SEARCHED: Final = 1 << 24  # bytes; beyond that, a search is slower than saving modules
 
 
 @contextmanager
-def definitions_kept(data: object) -> Iterator[None]:
+def definitions_kept(codec: Codec, data: object) -> Iterator[None]:
     """Undo what a load of `data` writes into local classes and modules."""
-    with _local_classes_kept(), _modules_kept(data):
+    with _local_classes_kept(), _namespaces_kept(_namespaces_at_risk(codec, data)):
         yield
 
 
@@ -36,14 +38,27 @@ def _local_classes_kept() -> Iterator[None]:
                         type.__setattr__(cls, name, member)
 
 
-@contextmanager
-def _modules_kept(data: object) -> Iterator[None]:
+def _namespaces_at_risk(codec: Codec, data: object) -> list[dict[str, Any]]:
     """dill stores all globals of a module that isn't installed, and its load overwrites them."""
-    may_hold_one = type(data) is bytes and (len(data) > _MOST_SEARCHED or _WHOLE_MODULE in data)
-    modules = list(sys.modules.values()) if may_hold_one else []
-    spaces = (
-        object.__getattribute__(m, "__dict__") for m in modules if issubclass(type(m), ModuleType)
-    )
+    if type(data) is not bytes:
+        return []
+    # An old file may hold a module that has been installed since.
+    if len(data) > _MOST_SEARCHED and not codec.reads_stored_file:
+        return [space for space in _namespaces() if not _is_stored_by_name(space)]
+    return _namespaces() if _WHOLE_MODULE in data else []
+
+
+def _namespaces() -> list[dict[str, Any]]:
+    modules = (m for m in list(sys.modules.values()) if issubclass(type(m), ModuleType))
+    return [object.__getattribute__(module, "__dict__") for module in modules]
+
+
+def _is_stored_by_name(space: dict[str, Any]) -> bool:
+    return "site-packages" in str(space.get("__file__")) and space.get("__name__") != "__main__"
+
+
+@contextmanager
+def _namespaces_kept(spaces: list[dict[str, Any]]) -> Iterator[None]:
     saved = [(space, space.copy()) for space in spaces]
     try:
         yield

@@ -80,7 +80,7 @@ def of_load(
         message = f"a load with weights_only=True refuses this entry: {describe_error(error)}"
         yield result.failing("load", place, message, error)
         return
-    with definitions_kept(data):
+    with definitions_kept(codec, data):
         step = original.search.load_error(codec, data, error)
     yield not_rebuilt(result, original, codec, step, describe_error(error), error)
 

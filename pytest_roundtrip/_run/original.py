@@ -95,7 +95,7 @@ class Original:
         """Return the copy, or the error. What the load writes into classes is put back."""
         if self.is_inert_under(codec):
             return attempt(codec.loads, data)
-        with definitions_kept(data):
+        with definitions_kept(codec, data):
             return attempt(codec.loads, data)
 
     def copy_by(self, codec: Codec) -> tuple[Any, BaseException | None]:

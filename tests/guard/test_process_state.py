@@ -86,6 +86,13 @@ def test_dill_leaves_the_globals_of_a_module_that_the_object_holds(modules, opti
     assert other.SESSION == "open"  # a hook's own change stays
 
 
+def test_dill_leaves_the_globals_of_a_module_in_a_dump_too_large_to_search(modules):
+    outer, *_ = modules
+    rows = outer.ROWS
+    assert not found(Box(settings=outer, data=bytes(17 << 20)), "dill", crash_guard="never")
+    assert outer.ROWS is rows
+
+
 def test_hooks_leave_the_random_state():
     state = random.getstate()
     assert not found(OnDump(act=pickle.loads(pickle.dumps(draw))), EIGHT)
