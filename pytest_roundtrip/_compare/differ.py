@@ -14,6 +14,7 @@ from .._snapshot.places import Place, is_ignored, label_of
 from .._snapshot.values import show
 from .._text import short_name
 from . import live
+from .caches import CacheRules, is_private
 from .cells import ABSENT, describe, same_atom
 from .differences import EQUAL, Change, Difference, Differences, Rules
 from .matching import Matcher
@@ -72,7 +73,8 @@ class _Differ:
         )
         self.same_items = cache(lambda i, j: rules.same_items(left.objects[i], right.object_at(j)))
         self.in_native: set[int] = set()
-        self.dropped: dict[int, frozenset[str]] = {}
+        self.caches = CacheRules(left, rules)
+        self.holders: dict[int, tuple[Any, Any]] = {}  # the live pair, by the node of its items
 
     def run(self, before: Cell, after: Cell, route: _Route) -> None:
         self._cells(before, after, route)
@@ -236,38 +238,19 @@ class _Differ:
                     continue
                 if label.style is Style.MEMBERS:  # or the path would not say what is gone
                     label = Label(label.name)
+            if name == ITEMS and is_node(a):
+                self.holders[a[0]] = obj, self.right.object_at(j)
             below = route.to(route.place.part(label))
             if type(name) is str and name not in form.labels:
-                topic = self._topic_of_attribute(i, name, a, b)
+                topic = self.caches.topic(i, name, a, b)
                 if topic == EQUAL:
                     continue
                 below = below.as_note(topic) if topic else below
-                if _is_private(name):
+                if is_private(name):
                     owners = (*route.owners[-_MOST_OWNERS:], (i, j))
                     owners = owners if form.has_own_eq else route.owners
                     below = below._replace(owners=owners, private=True)
             self._cells(a, b, below, self.right.object_at(j))
-
-    def _topic_of_attribute(self, i: int, name: str, before: Cell, after: Cell) -> str | None:
-        """The rules for caches, and for what a hook leaves out on purpose."""
-        private, cached = _is_private(name), name in self.left.forms[i].cached
-        if before is ABSENT and (cached or (private and after is not None)):
-            return EQUAL  # a cache was filled
-        if private and before is None and not _is_empty(after):
-            return EQUAL if self.rules.same_object else "filled"
-        if (cached and after is ABSENT) or (private and before is ABSENT):
-            return "cache"
-        if self.rules.same_object or not _is_empty(after):
-            return None
-        if private:
-            cls = type(self.left.objects[i])
-            if id(cls) not in self.dropped:
-                self.dropped[id(cls)] = live.dropped_on_purpose(cls)
-            return "dropped" if name in self.dropped[id(cls)] else None
-        earlier = self.rules.before_use
-        node = earlier.nodes_by_id.get(id(self.left.objects[i])) if earlier else None
-        was_none = earlier and node and earlier.parts(node[0]).get(name, ABSENT) is None
-        return "dropped" if was_none and after is None else None
 
     def _reads_the_same(self, obj: object, name: Any, before: Cell, after: Cell) -> bool:
         """Whether an attribute that only one side has merely spells out its class's default."""
@@ -285,7 +268,7 @@ class _Differ:
         if self.left.forms[i].kind is NodeKind.SET:
             self._set(before, after, route)
         else:
-            self._mapping(before, after, route)
+            self._mapping(i, before, after, route)
 
     def _set(self, before: list[Cell], after: list[Cell], route: _Route) -> None:
         for a, b, guessed in self.matcher.match(before, after, self.partners):
@@ -300,7 +283,7 @@ class _Differ:
             elif b is not None:
                 self._report(route, f"member {show(self.right, after[b])} was added")
 
-    def _mapping(self, before: list[Cell], after: list[Cell], route: _Route) -> None:
+    def _mapping(self, i: int, before: list[Cell], after: list[Cell], route: _Route) -> None:
         place, size, new_size = route.place, len(before) // 2, len(after) // 2
         matches = self.matcher.match(before[:size], after[:new_size], self.partners)
         order = []
@@ -321,7 +304,8 @@ class _Differ:
         for (a, _), (first, _) in zip(order, sorted(order, key=lambda pair: pair[1]), strict=True):
             if a != first and place.style is not Style.ASPECTS:
                 was, now = (show(self.left, before[at]) for at in (a, first))
-                if place.steps()[-2:-1] in _libraries.LISTS_OF_SETTINGS:
+                is_unseen = i in self.holders and live.show_one_order(*self.holders[i])
+                if is_unseen or place.steps()[-2:-1] in _libraries.LISTS_OF_SETTINGS:
                     route = route.as_note("layout")
                 self._report(route, f"order: key {now} now comes before {was}", Change.ORDER)
                 break
@@ -338,11 +322,3 @@ def _same_type(form: Form, other: Form) -> bool:
         other.type_name == form.type_name
         or (other.by_value and other.type_name == short_name(form.type_name))
     )
-
-
-def _is_empty(cell: Cell) -> bool:
-    return cell is None or cell is ABSENT
-
-
-def _is_private(name: str) -> bool:
-    return name[:1] == "_" and name[-2:] != "__"

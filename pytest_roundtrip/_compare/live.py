@@ -1,5 +1,6 @@
 """Questions that only the live objects can answer, asked once two snapshots differ."""
 
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
@@ -20,6 +21,17 @@ def equal_by_own_eq(mine: Any, theirs: Any) -> bool:
         return type(answer).__name__ in ("bool", "bool_") and bool(answer)
 
     return theirs is not NO_OBJECT and bool(attempt(ask, theirs)[0])
+
+
+def show_one_order(mine: Any, theirs: Any) -> bool:
+    """Whether two dicts of a class that orders its keys itself, as a sorted one does, agree."""
+
+    def keys(mapping: Any) -> list[object]:
+        size = dict.__len__(mapping)
+        return [*islice(mapping, size), *(key for key, _ in islice(mapping.items(), size))]
+
+    is_a_copy = theirs is not mine and theirs is not NO_OBJECT
+    return is_a_copy and bool(attempt(lambda: keys(mine) == keys(theirs))[0])
 
 
 def may_be_the_same_code(mine: Any, theirs: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from .. import _libraries
 from .._attempt import attempt
+from .._errors import GraphTooLargeError
 from .._snapshot.model import NO_OBJECT
 from .._system.channel import Send
 from .._system.child import run_in_child
@@ -16,6 +17,7 @@ from .._system.processes import ForkError, can_fork
 from .read_only import read_only
 
 _MOST_ITEMS: Final = 10_000
+_MOST_LARGE_ITEMS: Final = 100  # if those that were read exceed `max_objects`
 _SECONDS: Final = 5.0
 
 
@@ -32,10 +34,11 @@ def have_same_items(mine: Any, theirs: Any, are_equal: Callable[[Any, Any], bool
             items, error = attempt(lambda: [list(islice(it, _MOST_ITEMS)) for it in (mine, theirs)])
         # Only a generator may be endless: the others' state shows what lies beyond the limit.
         is_endless = GeneratorType in (type(mine), type(theirs))
-        if error or not are_equal(*items):
-            send(False)
-        else:
-            send(len(items[0]) < _MOST_ITEMS or (None if is_endless else False))
+        same_so_far = None if is_endless else False
+        try:
+            send(not error and are_equal(*items) and (len(items[0]) < _MOST_ITEMS or same_so_far))
+        except GraphTooLargeError:
+            send(are_equal(*(each[:_MOST_LARGE_ITEMS] for each in items)) and same_so_far)
 
     answers: list[Any] = []
     if theirs is not NO_OBJECT and can_fork():

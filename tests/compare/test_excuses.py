@@ -114,6 +114,42 @@ def test_what_was_read_only_in_part_shows_in_the_report():
     assert noted(report) == {("opaque", "obj[0]")}
 
 
+def rows(unused, width):
+    while True:
+        yield [0] * width
+
+
+def test_endless_generators_of_large_items_are_compared_in_part():
+    report = planted([rows(1, 50)], lambda _: [rows(2, 50)], AsIs, max_objects=100_000)
+    assert (report.ok, noted(report)) == (True, {("opaque", "obj[0]")})
+    assert not planted([rows(1, 50)], lambda _: [rows(1, 51)], AsIs, max_objects=100_000).ok
+
+
+class SortsOnlyItsKeys(dict):
+    def __iter__(self):
+        return iter(sorted(super().__iter__()))
+
+    def __reduce__(self):
+        return type(self), ({key: self[key] for key in self},)
+
+
+class Sorted(SortsOnlyItsKeys):
+    def items(self):
+        return [(key, self[key]) for key in self]
+
+
+@pytest.mark.parametrize("new_process", [False, True])
+def test_a_dict_that_shows_an_order_of_its_own_may_store_its_keys_in_another(new_process):
+    report = check(Sorted(b=1, a=2), new_process=new_process)
+    assert (report.ok, noted(report)) == (True, {("layout", "obj")})
+
+
+def test_an_order_that_shows_is_not_excused():
+    assert only(check(SortsOnlyItsKeys(b=1, a=2))).message == "order: key 'a' now comes before 'b'"
+    inner = planted(Sorted(a={1: 1, 2: 2}), lambda _: Sorted(a={2: 2, 1: 1}))
+    assert only(inner).path == "obj['a']"
+
+
 class Shown(Box):
     def __repr__(self):
         return repr(vars(self))
