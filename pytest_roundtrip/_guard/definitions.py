@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
-from typing import Any, Final
+from typing import Final
 
 from .._serializers.base import Codec
+from .._snapshot.classes import is_installed
 
 # Only a module's whole namespace has this key.
 _WHOLE_MODULE: Final = b"__spec__"
@@ -16,7 +17,7 @@ _MOST_SEARCHED: Final = 1 << 24  # bytes; beyond that, a search is slower than s
 @contextmanager
 def definitions_kept(codec: Codec, data: object) -> Iterator[None]:
     """Undo what a load of `data` writes into local classes and modules."""
-    with _local_classes_kept(), _namespaces_kept(_namespaces_at_risk(codec, data)):
+    with _local_classes_kept(), _modules_kept(_modules_at_risk(codec, data)):
         yield
 
 
@@ -38,27 +39,20 @@ def _local_classes_kept() -> Iterator[None]:
                         type.__setattr__(cls, name, member)
 
 
-def _namespaces_at_risk(codec: Codec, data: object) -> list[dict[str, Any]]:
+def _modules_at_risk(codec: Codec, data: object) -> list[ModuleType]:
     """dill stores all globals of a module that isn't installed, and its load overwrites them."""
     if type(data) is not bytes:
         return []
+    modules = (m for m in list(sys.modules.values()) if issubclass(type(m), ModuleType))
     # An old file may hold a module that has been installed since.
     if len(data) > _MOST_SEARCHED and not codec.reads_stored_file:
-        return [space for space in _namespaces() if not _is_stored_by_name(space)]
-    return _namespaces() if _WHOLE_MODULE in data else []
-
-
-def _namespaces() -> list[dict[str, Any]]:
-    modules = (m for m in list(sys.modules.values()) if issubclass(type(m), ModuleType))
-    return [object.__getattribute__(module, "__dict__") for module in modules]
-
-
-def _is_stored_by_name(space: dict[str, Any]) -> bool:
-    return "site-packages" in str(space.get("__file__")) and space.get("__name__") != "__main__"
+        return [m for m in modules if m is sys.modules.get("__main__") or not is_installed(m)]
+    return list(modules) if _WHOLE_MODULE in data else []
 
 
 @contextmanager
-def _namespaces_kept(spaces: list[dict[str, Any]]) -> Iterator[None]:
+def _modules_kept(modules: list[ModuleType]) -> Iterator[None]:
+    spaces = (object.__getattribute__(module, "__dict__") for module in modules)
     saved = [(space, space.copy()) for space in spaces]
     try:
         yield

@@ -135,7 +135,8 @@ def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
 
 
 def is_installed(module: object) -> bool:
-    file = str(vars(module).get("__file__", sys.base_prefix))
+    # `vars` would make a lazy module import itself.
+    file = str(object.__getattribute__(module, "__dict__").get("__file__", sys.base_prefix))
     return file.startswith(sys.base_prefix) or "site-packages" in file
 
 
