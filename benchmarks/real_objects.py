@@ -51,4 +51,4 @@ if __name__ == "__main__":
     for _ in range(2):
         start = time.perf_counter()
         assert_roundtrip(model, new_process=True)
-        print(1000 * (time.perf_counter() - start))
+        print(time.perf_counter() - start)

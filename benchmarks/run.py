@@ -56,7 +56,7 @@ def timed(work: Callable[..., object], *args: object, **options: Any) -> Measure
 def row(
     load: str, measure: Measure, baselines: dict[str, Measure], rounds: int, unit: str = "ms"
 ) -> None:
-    """The ratio is the median over rounds, in each of which every contender runs once."""
+    """In each round every contender runs once."""
     contenders = [measure, *baselines.values()]
     samples = []
     for number in range(rounds + 1):
@@ -64,14 +64,20 @@ def row(
         results = {contender: contender() for contender in order}
         samples.append([results[contender] for contender in contenders])
     del samples[0]  # warms up
-    scale = 1000 if unit == "ms" else 1
     for column, name in enumerate(baselines, 1):
-        ours, theirs = (statistics.median(s[i] for s in samples) * scale for i in (0, column))
-        ratio = statistics.median(sample[0] / sample[column] for sample in samples)
-        print(
-            f"| {load} | {ours:,.1f} {unit} | {name} | {theirs:,.1f} {unit} | {ratio:#.3g} |",
-            flush=True,
-        )
+        show(load, name, [(sample[0], sample[column]) for sample in samples], unit)
+
+
+def show(load: str, baseline: str, pairs: list[tuple[float, float]], unit: str = "ms") -> None:
+    """Print the medians of the rounds, and the middle half of their ratios."""
+    scale = 1000 if unit == "ms" else 1
+    ours, theirs = (statistics.median(side) * scale for side in zip(*pairs, strict=True))
+    low, ratio, high = statistics.quantiles([a / b for a, b in pairs], method="inclusive")
+    print(
+        f"| {load} | {ours:,.1f} {unit} | {baseline} | {theirs:,.1f} {unit} "
+        f"| {ratio:#.3g} | {low:#.3g}-{high:#.3g} |",
+        flush=True,
+    )
 
 
 def modules() -> None:
@@ -109,9 +115,9 @@ def real() -> None:
 
 
 def warm_imports() -> None:
-    first, second = map(float, _python("real_objects.py").split())
-    load = "a second `new_process` check of the Llama"
-    print(f"| {load} | {second:,.1f} ms | the first | {first:,.1f} ms | {second / first:.3f} |")
+    times = [map(float, _python("real_objects.py").split()) for _ in range(5)]
+    pairs = [(second, first) for first, second in times]
+    show("a second `new_process` check of the Llama", "the first", pairs)
 
 
 class Node:
@@ -202,7 +208,7 @@ def memory() -> None:
         "1 GB of weights, `pickle5`: peak memory",
         partial(peak, "check"),
         {"bare": partial(peak, "bare")},
-        1,
+        3,
         "MB",
     )
 
@@ -226,10 +232,10 @@ def weights() -> None:
         load,
         timed(pretrained.check, model),
         {"bare, with the calls": timed(pretrained.bare, model)},
-        3,
+        5,
     )
     peak = partial(partial, peak_with_children, "pretrained.py")
-    row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 1, "MB")
+    row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
 
 
 def resuming() -> None:
@@ -298,6 +304,6 @@ if __name__ == "__main__":
     print(
         f"Python {platform.python_version()}, torch {torch.__version__}, {os.cpu_count()} cores\n"
     )
-    print("| Load | Check | Baseline | Its cost | Ratio |\n|---|--:|---|--:|--:|")
+    print("| Load | Check | Baseline | Its cost | Ratio | Spread |\n|---|--:|---|--:|--:|--:|")
     for name in sys.argv[1:] or loads:
         loads[name]()

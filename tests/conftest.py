@@ -6,6 +6,26 @@ from pytest_roundtrip._serializers import registry as serializers
 from pytest_roundtrip._snapshot import registry as adapters
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--part",
+        choices=["core", "libraries"],
+        help="collect one of the two parts: the core forks much faster where torch isn't imported",
+    )
+
+
+def part_of(file):
+    uses_libraries = "torch" in file.name or file.parent.name in ("adapters", "releases")
+    return "libraries" if uses_libraries else "core"
+
+
+def pytest_ignore_collect(collection_path, config):
+    part = config.getoption("part")
+    if part and collection_path.match("test_*.py") and part_of(collection_path) != part:
+        return True
+    return None
+
+
 @pytest.fixture(autouse=True)
 def nothing_stays_registered():
     yield

@@ -81,7 +81,30 @@ SCRIPTS = {
                 raise Unprintable
         assert "<unprintable message>" in str(check(Raises()))
     """,
-    "2,000 guarded checks": """
+}
+
+
+def run_script(script, folder):
+    result = subprocess.run(
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=180,
+        check=False,
+    )
+    return result.returncode, result.stderr
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_checker_survives(name, tmp_path):
+    assert run_script(SCRIPTS[name], tmp_path) == (0, "")
+
+
+@pytest.mark.slow
+def test_two_thousand_guarded_checks_leak_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # or each child leaves a file
+    script = """
         import gc, os, psutil, tempfile
         tempfile.tempdir = os.getcwd()
         process = psutil.Process()
@@ -94,21 +117,5 @@ SCRIPTS = {
         before, after = usage(100), usage(2000)
         assert before[:3] == after[:3], (before, after)
         assert after[3] - before[3] < 200 and after[4] - before[4] < 4 << 20, (before, after)
-    """,
-}
-
-
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_the_checker_survives(name, tmp_path, monkeypatch):
-    if name.startswith("2,000"):  # or each child would leave a coverage file
-        monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
-    script = PRELUDE + textwrap.dedent(SCRIPTS[name])
-    result = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=180,
-        check=False,
-    )
-    assert (result.returncode, result.stderr) == (0, "")
+    """
+    assert run_script(script, tmp_path) == (0, "")
