@@ -41,8 +41,9 @@ def no_job_summary(monkeypatch):
 
 @pytest.fixture
 def run_plain(pytester):
+    # pyfakefs's plugin is slow to start, so the one suite that needs it loads it itself.
     return lambda *args: pytester.runpytest_subprocess(
-        "--strict-markers", "-W", "error", *args, timeout=240
+        "--strict-markers", "-W", "error", "-p", "no:fakefs", *args, timeout=240
     )
 
 

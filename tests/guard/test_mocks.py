@@ -34,6 +34,7 @@ def names(pytester):
     names.insert(0, ",".join(names))
     pytester.makeconftest(suite("refusing_conftest"))
     pytester.makepyfile(library=suite("mocked_library"), test_it=suite("mocked_tests"))
+    pytester.makeini("[pytest]\naddopts = -p pyfakefs.pytest_plugin")
     pytester.maketxtfile(names="\n".join(names))
     return names
 
