@@ -201,7 +201,8 @@ def no_fork_server_is_left():
 
 def loads_in(method, dataset):
     try:
-        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method, timeout=60)
+        # With a timeout, the loader would wait all of it before it noticed a dead worker.
+        loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method)
         return [row.item() for row in loader]
     except Exception:
         return None
