@@ -96,11 +96,20 @@ def run_in_thread(work: Callable[[ThreadGuard], T], guard: ThreadGuard) -> T:
                 thread.join(_POLL_SECONDS)
         finally:
             if is_late := thread.is_alive():
-                # This ends a busy loop. A thread in a system call stays until that returns.
-                ident, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, stop)
+                _abandon(thread)
     if is_late:
         raise TimedOut(ChildExit.of(None, guard.timeout).describe(guard.name))
     if errors:
         raise errors.pop()
     return results.pop()
+
+
+def _abandon(thread: threading.Thread) -> None:
+    """End a busy loop. A thread in a system call stays until that returns."""
+    raise_in, stop = ctypes.pythonapi.PyThreadState_SetAsyncExc, ctypes.py_object(Abandoned)
+    with suppress(Abandoned):
+        raise_in(ctypes.c_ulong(thread.ident or 0), stop)
+        # Until some thread takes such an exception, Python 3.11 hangs on entering any function
+        # under coverage or a debugger. So this thread takes one too.
+        while raise_in(ctypes.c_ulong(threading.get_ident()), stop):
+            pass

@@ -28,7 +28,8 @@ def called_functions():
 
 
 @pytest.fixture
-def names(pytester):
+def names(pytester, monkeypatch):
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # coverage needs the real calls
     names = sorted(called_functions())
     assert {"os.fork", "os.killpg", "subprocess.Popen", "select.poll", "pickle.dumps"} < {*names}
     names.insert(0, ",".join(names))

@@ -112,6 +112,22 @@ def test_the_timeout_still_applies():
     assert (finding.kind, "1 s during dump" in finding.message) == ("timeout", True)
 
 
+def test_a_thread_that_stays_blocked_does_not_stop_a_traced_run(pytester):
+    """Coverage and debuggers trace. The script is apart, because the fault is a hang."""
+    script = pytester.makepyfile("""
+        import sys, threading
+        from pytest_roundtrip import roundtrip_report
+        released = threading.Event()
+        threading.Thread(target=released.wait, daemon=True).start()
+        class Waits:
+            def __getstate__(self):
+                released.wait()
+        sys.settrace(lambda *event: None)
+        print(roundtrip_report(Waits(), serializers="pickle5", timeout=1).findings[0].kind)
+    """)
+    assert pytester.run(sys.executable, script, timeout=30).outlines == ["timeout"]
+
+
 def read_natively():
     libc = ctypes.CDLL(None, use_errno=True)
     with os.popen("sleep 0.6; echo ready") as helper:
