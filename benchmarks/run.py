@@ -115,7 +115,7 @@ def real() -> None:
 
 
 def warm_imports() -> None:
-    times = [map(float, _python("real_objects.py").split()) for _ in range(5)]
+    times = [map(float, _python("real_objects.py").split()) for _ in range(3)]
     pairs = [(second, first) for first, second in times]
     show("a second `new_process` check of the Llama", "the first", pairs)
 
@@ -156,7 +156,7 @@ def scan() -> None:
 
 
 def records() -> None:
-    for count, rounds in ((5_000, 7), (50_000, 5)):
+    for count, rounds in ((5_000, 5), (50_000, 3)):
         data = [
             {"id": i, "name": f"n{i}", "score": i / 4, "tags": ["a", "b"]} for i in range(count)
         ]
@@ -232,7 +232,7 @@ def weights() -> None:
         load,
         timed(pretrained.check, model),
         {"bare, with the calls": timed(pretrained.bare, model)},
-        5,
+        3,
     )
     peak = partial(partial, peak_with_children, "pretrained.py")
     row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
@@ -276,7 +276,7 @@ def startup() -> None:
             "starting pytest on another suite",
             run(),
             {"without the plugin": run("-pno:roundtrip")},
-            150,
+            60,
         )
 
 
