@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -281,7 +280,6 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     loads = {
         f.__name__: f
         for f in (
@@ -306,4 +304,6 @@ if __name__ == "__main__":
     )
     print("| Load | Check | Baseline | Its cost | Ratio | Spread |\n|---|--:|---|--:|--:|--:|")
     for name in sys.argv[1:] or loads:
-        loads[name]()
+        # What one group imports, patches or allocates would slow the next.
+        code = f"import run; run.{name}()"
+        subprocess.run([sys.executable, "-Wignore", "-c", code], cwd=HERE, check=True)
