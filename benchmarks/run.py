@@ -30,6 +30,11 @@ from pytest_roundtrip import assert_resumes, assert_roundtrip
 
 HERE = Path(__file__).parent
 Measure = Callable[[], float]
+# Each is the name of a function here.
+GROUPS = (
+    "real", "modules", "records", "sets", "guard", "new_process", "warm_imports", "scan", "weights",
+    "resuming", "memory", "startup",
+)  # fmt: skip
 
 
 def bare(obj: Any, compare: Callable[[Any, Any], object] | None = None) -> None:
@@ -227,12 +232,8 @@ def peak_with_children(*args: str) -> float:
 
 def weights() -> None:
     model, load = pretrained.load(), "all-MiniLM-L6-v2, with `use`"
-    row(
-        load,
-        timed(pretrained.check, model),
-        {"bare, with the calls": timed(pretrained.bare, model)},
-        3,
-    )
+    baselines = {"bare, with the calls": timed(pretrained.bare, model)}
+    row(load, timed(pretrained.check, model), baselines, 9)
     peak = partial(partial, peak_with_children, "pretrained.py")
     row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
 
@@ -280,30 +281,13 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    loads = {
-        f.__name__: f
-        for f in (
-            real,
-            modules,
-            records,
-            sets,
-            guard,
-            new_process,
-            warm_imports,
-            scan,
-            weights,
-            resuming,
-            memory,
-            startup,
-        )
-    }
-    if unknown := set(sys.argv[1:]) - loads.keys():
-        sys.exit(f"unknown load {min(unknown)!r}; choose from {', '.join(loads)}")
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"unknown group {min(unknown)!r}; choose from {', '.join(GROUPS)}")
     print(
         f"Python {platform.python_version()}, torch {torch.__version__}, {os.cpu_count()} cores\n"
     )
     print("| Load | Check | Baseline | Its cost | Ratio | Spread |\n|---|--:|---|--:|--:|--:|")
-    for name in sys.argv[1:] or loads:
+    for name in sys.argv[1:] or GROUPS:
         # What one group imports, patches or allocates would slow the next.
         code = f"import run; run.{name}()"
         subprocess.run([sys.executable, "-Wignore", "-c", code], cwd=HERE, check=True)
