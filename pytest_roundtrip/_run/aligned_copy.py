@@ -31,8 +31,8 @@ class AlignedCopy:
         cls, original: Original, codecs: Mapping[str, Codec], results: Results
     ) -> "AlignedCopy | None":
         """Dump a misaligned original before `use` changes it. The rest waits until it is needed."""
-        alignment, record = _libraries.alignment(), original.record
-        if alignment is None or record.is_on_a_device:
+        record = original.record
+        if not original.call or record.is_on_a_device or not (alignment := _libraries.alignment()):
             return None
         nodes = (n for n, values in record.elements.items() if values.is_tensor and values.memory)
         found = {node: by for node in nodes if (by := alignment.misalignment(record.objects[node]))}
@@ -42,6 +42,11 @@ class AlignedCopy:
         assert result.used is not None
         dump, error = original.dump(codec := codecs[result.serializer])
         return None if error else cls(original, codec, dump, found, result.used)
+
+    @property
+    def spare_pickles(self) -> dict[str, bytes]:
+        """The dump, by its serializer, if another copy can be loaded from it as well."""
+        return {self.codec.name: self.dump} if self.codec.replayable else {}
 
     @cached_property
     def used(self) -> Used | None:

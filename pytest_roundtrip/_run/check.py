@@ -16,6 +16,7 @@ from .._snapshot.recorder import Recorder
 from .._system.real import os
 from .._use import conditions, probes, views
 from . import live, printing, second_round, sources, usage
+from .aligned_copy import AlignedCopy
 from .original import Original
 from .printing import Printed
 from .ranks.check import check_in_ranks, needs_the_group
@@ -84,8 +85,10 @@ def check(
         results, copy = {name: found[name] for name in codecs}, NO_OBJECT
         if any(result.source is Source.NEEDS_PROCESS_GROUP for result in results.values()):
             return _in_ranks(original, codecs, results)
+        aligned = AlignedCopy.prepare(original, codecs, results)
         if wanted >= Wanted.COPY:
-            copy, results = live.unused_copy(original, codecs, results, cleanup)
+            pickles = aligned.spare_pickles if aligned else {}
+            copy, results = live.unused_copy(original, codecs, results, pickles, cleanup)
         printed = first.print_original(results.values())
         first.finish()
         results = {name: printing.judge(original, each, printed) for name, each in results.items()}
@@ -99,7 +102,7 @@ def check(
             # 5. Use the original, and hold the copies' results to its own.
             is_stale = original.record.unread_natives or filled
             before = original.recorded_again().record if is_stale else original.record
-            results = usage.judge_all(original, codecs, results)
+            results = usage.judge_all(original, codecs, results, aligned)
 
             # 6, for `use`.
             later = original.as_it_is_now()

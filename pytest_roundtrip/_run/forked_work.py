@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .. import _libraries
 from .._guard.pids import PidWatch
@@ -24,7 +24,14 @@ from .printing import PrintOriginal
 from .result import SerializerResult
 from .sources import Source
 
-Task = str | PrintOriginal  # a serializer's name runs that serializer
+
+class QuickTrial(NamedTuple):
+    """The task of running a serializer's `quick_trial`."""
+
+    serializer: str
+
+
+Task = str | QuickTrial | PrintOriginal  # a serializer's name runs that serializer
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,9 @@ class ChildSetup:
         def run(task: Task) -> SerializerResult | printing.Printed:
             if isinstance(task, PrintOriginal):
                 return task.run(original, codecs, guard)
-            result = pipeline.run_serializer(original, codecs[task], guard, original)
+            codec = codecs[task] if isinstance(task, str) else codecs[task.serializer].quick_trial
+            assert codec is not None
+            result = pipeline.run_serializer(original, codec, guard, original)
             return replace(result, source=self._source(result, pid))
 
         yield run

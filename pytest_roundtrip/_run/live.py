@@ -66,9 +66,16 @@ def result_to_copy(
 
 
 def unused_copy(
-    original: Original, codecs: Mapping[str, Codec], results: Results, cleanup: ExitStack
+    original: Original,
+    codecs: Mapping[str, Codec],
+    results: Results,
+    pickles: Mapping[str, bytes],
+    cleanup: ExitStack,
 ) -> tuple[Any, Results]:
-    """Return a copy for the caller, or NO_OBJECT, and the results."""
+    """Return a copy for the caller, or NO_OBJECT, and the results.
+
+    `pickles` has dumps that were made anyway, by serializer.
+    """
     if (result := result_to_copy(original, codecs, results)) is None:
         return NO_OBJECT, results
     codec = codecs[result.serializer]
@@ -78,6 +85,10 @@ def unused_copy(
         if tried.is_harmful:
             findings = (*result.findings, *tried.findings)
             return NO_OBJECT, results | {codec.name: replace(result, findings=findings)}
+    if codec.name in pickles:
+        copy, error = original.load(codec, pickles[codec.name])
+        if error is None:
+            return copy, results
     copy, result = _copy_or_findings(original, codec, result)
     return copy, results | {codec.name: result}
 

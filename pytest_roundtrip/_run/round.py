@@ -27,16 +27,14 @@ class Round:
 
     def results(self) -> Iterator[SerializerResult]:
         """Yield each serializer's result as soon as it is known, in any order."""
-        left = dict(self.codecs)
-        trials = side_by_side.quick_trials(self.original, left)
-        tried = [*(left | trials).values()]
-        # A child that was given trials doesn't know the real serializers.
-        on_idle = self._forked.take_over if self.needs_guard and not trials else Child.dismiss
-        for result in side_by_side.clean_results(self.original, tried, self.cleanup, on_idle):
+        original, codecs, left = self.original, [*self.codecs.values()], dict(self.codecs)
+        trials = side_by_side.quick_trials(original, codecs)
+        on_idle = self._forked.take_over if self.needs_guard else Child.dismiss
+        for result in side_by_side.clean_results(original, codecs, trials, self.cleanup, on_idle):
             codec = left.pop(result.serializer)
-            self.original.trust_natives()
-            if self.original.are_copies_used:
-                self.original.options.on_progress(codec.name)
+            original.trust_natives()
+            if original.are_copies_used:
+                original.options.on_progress(codec.name)
             yield run_inline(self._here, codec) if codec.name in trials else result
         yield from map(self._run, left.values())
 

@@ -1,7 +1,7 @@
 """Run a large object's serializers in children that work at the same time."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
 from typing import Final
@@ -10,7 +10,7 @@ from .._serializers.base import Codec
 from .._system import capacity
 from .._system.child import Child, Step, receive
 from .._system.processes import ForkError, Wait, can_fork
-from .forked_work import ChildSetup
+from .forked_work import ChildSetup, QuickTrial
 from .original import Original
 from .result import SerializerResult
 from .sources import Source
@@ -25,29 +25,36 @@ _PEAK_FACTOR: Final = 16  # at protocol 0, of one child's memory over the object
 _MOST_AT_ONCE: Final = 4
 
 
-def quick_trials(original: Original, codecs: Mapping[str, Codec]) -> dict[str, Codec]:
-    """Return what a child may try in place of slow serializers that `use` makes run here anyway."""
+def quick_trials(original: Original, codecs: Iterable[Codec]) -> set[str]:
+    """Name the slow serializers that a child need only try, since `use` makes them run here too."""
     record = original.record
     in_arrays = sum(values.size for values in record.elements.values())
     is_worth_it = in_arrays > max(_WORTH_A_FORK, _BYTES_PER_CELL * len(record.cells))
     if not (is_worth_it and original.are_copies_used):
-        return {}
-    return {name: codec.quick_trial for name, codec in codecs.items() if codec.quick_trial}
+        return set()
+    return {codec.name for codec in codecs if codec.quick_trial}
 
 
 def clean_results(
-    original: Original, codecs: list[Codec], cleanup: ExitStack, on_idle: Callable[[Child], None]
+    original: Original,
+    codecs: list[Codec],
+    trials: Collection[str],
+    cleanup: ExitStack,
+    on_idle: Callable[[Child], None],
 ) -> Iterator[SerializerResult]:
     """Yield each result as it comes, until something goes wrong.
 
     Two hooks may have got in each other's way, so what fails must be run again alone.
     `on_idle` gets each child that has only clean results, once nothing is left for it.
     """
-    waiting = deque(codec.name for codec in sorted(codecs, key=lambda codec: not codec.is_slow))
+    # A trial is quick, but the real run that waits for it is slow.
+    slowest_first = sorted(codecs, key=lambda codec: not (codec.is_slow or codec.name in trials))
+    waiting = deque(codec.name for codec in slowest_first)
     tasks: Counter[Child] = Counter()  # that each child has yet to answer
 
     def give_next(child: Child) -> str:
-        child.send(name := waiting.popleft())
+        name = waiting.popleft()
+        child.send(QuickTrial(name) if name in trials else name)
         tasks[child] += 1
         return name
 

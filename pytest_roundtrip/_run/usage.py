@@ -35,11 +35,12 @@ def raised(original: Original, result: SerializerResult, used: Used) -> Serializ
     return result.failing("use", root, f"use() on the copy raised {used.text}", used.error)
 
 
-def judge_all(original: Original, codecs: Mapping[str, Codec], results: Results) -> Results:
+def judge_all(
+    original: Original, codecs: Mapping[str, Codec], results: Results, aligned: AlignedCopy | None
+) -> Results:
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
     assert original.call is not None
-    aligned = AlignedCopy.prepare(original, codecs, results)
     expected = original.call.on_original(original.obj)
     return {n: _judge(original, codecs[n], each, expected, aligned) for n, each in results.items()}
 

@@ -36,8 +36,7 @@ def codec(name: str) -> Codec:
     if name not in _WITHOUT_BYTES:
         return real
     dumps = partial(_dump_bytes_apart, protocol=int(name[-1]))
-    # The trial is quick, but the real run that waits for it is slow.
-    trial = Codec(name, dumps, _load_bytes_apart, runs_only_object_hooks=True, is_slow=True)
+    trial = Codec(name, dumps, _load_bytes_apart, runs_only_object_hooks=True)
     return replace(real, quick_trial=trial)
 
 

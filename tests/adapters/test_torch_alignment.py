@@ -37,6 +37,14 @@ def test_rounding_that_alignment_explains_is_a_note(use, serializers):
     assert obj.weight.data_ptr() == address
 
 
+@pytest.mark.parametrize("serializers", ["pickle5", "torch_save", "deepcopy"])
+def test_the_copy_that_is_returned_is_not_the_one_that_was_aligned_and_used(roundtrip, serializers):
+    copy = roundtrip(model(), serializers=serializers, use=train)
+    assert copy.weight.tolist() == [1.0] * 4
+    assert copy.weight.grad is None
+    assert copy.weight.data_ptr() % 64 == 0
+
+
 def test_it_fails_under_strict_and_is_not_said_without_cause():
     assert where(check(model(), use=total, strict="layout").findings) == [("mismatch", "use(obj)")]
     assert "aligned" not in str(check(model(offset=64), use=total))

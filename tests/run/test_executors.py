@@ -67,7 +67,7 @@ def executor(request, monkeypatch):
         monkeypatch.setattr(
             side_by_side,
             "quick_trials",
-            lambda _, codecs: {n: c.quick_trial for n, c in codecs.items() if c.quick_trial},
+            lambda _, codecs: {codec.name for codec in codecs if codec.quick_trial},
         )
     if request.param in ("side by side", "quick trials"):
         monkeypatch.setattr(

@@ -11,6 +11,7 @@ from ..._report.findings import Finding
 from ..._serializers.base import Codec
 from ..._snapshot.model import NO_OBJECT
 from .. import live, printing, second_round, usage
+from ..aligned_copy import AlignedCopy
 from ..inline import run_inline
 from ..original import Original
 from ..printing import Printed
@@ -41,7 +42,8 @@ def check_in_ranks(
         if original.call:
             before = _settled(original).record
             peers.gather(None)
-            results = usage.judge_all(original, codecs, results)
+            aligned = AlignedCopy.prepare(original, codecs, results)
+            results = usage.judge_all(original, codecs, results, aligned)
             later = replace(_settled(original), before_use=original.record)
             is_changed = later.record.has_hidden_state or not before.is_identical(later.record)
             if any(peers.gather(is_changed)):
