@@ -47,7 +47,9 @@ def run_plain(pytester):
     )
 
 
-@pytest.fixture(params=[(), ("-n", "2")], ids=["plain", "xdist"])
+@pytest.fixture(
+    params=[(), pytest.param(("-n", "2"), marks=pytest.mark.slow)], ids=["plain", "xdist"]
+)
 def run(run_plain, request):
     """Runs pytest as a user would, once plain and once under xdist."""
     return lambda *args: run_plain(*request.param, *args)

@@ -167,7 +167,8 @@ def test_what_counts_in_the_result(make, fails):
         assert_resumes(train)
 
 
-def test_a_program_that_ignores_its_checkpoint_gets_a_remark(pytester, run_plain, pytestconfig):
+@pytest.mark.slow
+def test_a_pass_that_proves_little_gets_a_remark(pytester, run_plain, pytestconfig):
     pytester.makepyfile("""
         from support.training import loop
 
@@ -176,12 +177,17 @@ def test_a_program_that_ignores_its_checkpoint_gets_a_remark(pytester, run_plain
             random.seed(0), numpy.random.seed(0)
             return loop(folder, None)
 
-        def test_it(roundtrip, roundtrip_device):
+        def test_ignores_its_checkpoint(roundtrip, roundtrip_device):
             roundtrip.resumes(train)
+
+        def test_returns_no_model(roundtrip):
+            roundtrip.resumes(lambda *where: len(loop(*where, "torch")), checkpoints="[45].pt")
     """)
-    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}", "-k", "cpu")
-    result.assert_outcomes(passed=1)
-    assert "does train use its checkpoint?" in " ".join(result.outlines).replace(" | ", " ")
+    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}", "-k", "not cuda")
+    result.assert_outcomes(passed=2)
+    output = " ".join(result.outlines).replace(" | ", " ")
+    assert "does train use its checkpoint?" in output
+    assert "does train return the model?" in output
 
 
 @pytest.mark.cuda
@@ -233,18 +239,6 @@ def test_a_checkpoint_in_the_middle_of_a_step_can_be_whole():
 def test_the_cause_is_named_under_accumulation(fault, checkpoints, headline):
     report = failure(accumulating, fault, checkpoints=checkpoints)
     assert str(report).splitlines()[0].endswith(headline)
-
-
-def test_a_result_without_the_model_gets_a_remark(pytester, run_plain, pytestconfig):
-    pytester.makepyfile("""
-        from support.training import loop
-
-        def test_it(roundtrip):
-            roundtrip.resumes(lambda *where: len(loop(*where, "torch")), checkpoints="[45].pt")
-    """)
-    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}")
-    result.assert_outcomes(passed=1)
-    assert "does train return the model?" in " ".join(result.outlines).replace(" | ", " ")
 
 
 class Warmup:

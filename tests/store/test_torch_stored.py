@@ -1,6 +1,8 @@
+import pytest
 from support import suite
 
 
+@pytest.mark.slow
 def test_unseeded_weights_pass_and_scrambled_ones_do_not(pytester, run_plain, monkeypatch):
     pytester.makepyfile(test_it=suite("stored_model"))
     run_plain("--roundtrip-store=v1").assert_outcomes(passed=1)
