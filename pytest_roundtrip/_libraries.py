@@ -9,10 +9,12 @@ from typing import Final
 # Each module has `ADAPTERS`, keyed by the qualified name of a class.
 _ADAPTERS: Final = {
     "fsspec": ("fsspec_file_systems",),
+    "lightning": ("lightning_modules",),
     "numpy": ("numpy_arrays", "numpy_random"),
     "pandas": ("pandas_frames",),
     "polars": ("polars_frames",),
     "pyarrow": ("pyarrow_arrays",),
+    "pytorch_lightning": ("lightning_modules",),
     "scipy": ("scipy_objects",),
     "tensordict": ("tensordicts",),
     "thunder": ("thunder_traces",),
@@ -33,6 +35,8 @@ _ADAPTERS: Final = {
 # Each module has the same functions, for a library's global state and for what a process needs.
 RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
 
+# Each module has `fault_in`, which recognizes a fault of the library in a finding.
+_FAULTS: Final = {"torch": "torch_faults"}
 # Their classes are the material that other libraries' objects are made of.
 ARRAY_LIBRARIES: Final = frozenset({"numpy", "pandas", "torch"})
 
@@ -76,6 +80,10 @@ def adapter_modules(library: str) -> list[ModuleType]:
 
 def runtimes() -> Iterator[tuple[str, ModuleType]]:
     return ((name, load(module)) for name, module in RUNTIMES.items() if is_imported(name))
+
+
+def known_faults() -> Iterator[tuple[str, ModuleType]]:
+    return ((name, load(module)) for name, module in _FAULTS.items() if is_imported(name))
 
 
 def devices() -> ModuleType | None:

@@ -12,14 +12,17 @@ from .._snapshot.parts import ITEMS, Label, Record
 
 def has_weights(obj: object) -> bool:
     if isinstance(obj, Mapping):
-        return any(map(has_weights, obj.values()))
+        return any(torch.is_tensor(each) or has_weights(each) for each in obj.values())
     return isinstance(obj, torch.nn.Module | torch.export.ExportedProgram)
 
 
 def weights(obj: Any) -> object:
     """Its parameters and buffers, by their values alone."""
     if isinstance(obj, Mapping):
-        return {key: weights(value) for key, value in obj.items() if has_weights(value)}
+        held = ((k, v) for k, v in obj.items() if torch.is_tensor(v) or has_weights(v))
+        return {key: weights(value) for key, value in sorted(held, key=lambda pair: str(pair[0]))}
+    if torch.is_tensor(obj):
+        return obj.detach()
     if isinstance(obj, torch.nn.Module):
         named = [*obj.named_parameters(remove_duplicate=False)]
         named += obj.named_buffers(remove_duplicate=False)

@@ -5,12 +5,12 @@ import functools
 import gc
 import sys
 from collections.abc import Iterable
-from types import FunctionType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
-from .._snapshot.classes import mro, namespace
-from .._snapshot.module_globals import ModuleGlobals, namespaces
+from .._snapshot.classes import mro, namespace, package_of
+from .._snapshot.module_globals import ModuleGlobals, globals_of, namespaces
 from .._snapshot.traits import is_foundation
 from .._text import module_of
 
@@ -21,6 +21,7 @@ _TABLES: Final = (dict, WeakValueDictionary, FunctionType)
 _HOLDERS: Final = (*_TABLES, *_CONTAINERS)
 _DEPTH: Final = 3
 _MOST_ITEMS: Final = 10_000
+_MOST_REACHED: Final = 2_000_000
 
 
 def held_by_classes(classes: Iterable[type]) -> set[int]:
@@ -34,6 +35,30 @@ def held_by_classes(classes: Iterable[type]) -> set[int]:
         values = getattr(sys.modules.get(name), "__dict__", {}).values()
         level += (value for value in values if issubclass(type(value), _TABLES))
     return _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
+
+
+def reached_from_libraries(classes: list[type], root: object) -> set[int]:
+    """Return the ids of all that these classes lead to, and the modules of other libraries.
+
+    The object's own library is that of its first class. This is slow, and is asked before the dump.
+    """
+    level: list[Any] = [cls for cls in classes if not is_foundation(cls)]
+    packages = list(dict.fromkeys(map(package_of, level)))
+    level += (each for name, each in namespaces() if name.partition(".")[0] in packages[1:])
+    held = {id(root), id(sys.modules), id(globals_of(sys.modules.get("__main__")))}
+    held.update(id(each) for _, each in namespaces())  # a function leads to its globals
+    while level and len(held) < _MOST_REACHED:
+        fresh = {id(part): part for part in gc.get_referents(*level) if id(part) not in held}
+        held.update(fresh)
+        level = [part for part in fresh.values() if _leads_on(part, packages)]
+    return held
+
+
+def _leads_on(part: Any, packages: list[str]) -> bool:
+    """Keep the search from running through other code into the whole process."""
+    if issubclass(type(part), type):
+        return package_of(part) in packages
+    return not issubclass(type(part), ModuleType | FrameType)
 
 
 def globals_beside(classes: Iterable[type]) -> set[int]:

@@ -1,22 +1,23 @@
 """Walk two snapshots side by side and say where they differ."""
 
 from collections import deque
-from functools import cache
+from collections.abc import Container
+from functools import cache, cached_property
 from typing import Any, Final, NamedTuple
 
 from .. import _libraries
 from .._snapshot.classes import find
 from .._snapshot.definitions import NAME, is_generated
-from .._snapshot.model import NO_OBJECT, Cell, Form, NodeKind, Recording, Snapshot, is_node
+from .._snapshot.model import NAN, NEGATIVE_ZERO, Cell, Form, NodeKind, Recording, Snapshot, is_node
 from .._snapshot.module_globals import GlobalName
 from .._snapshot.parts import CLASS, ITEMS, UNREAD, Label, Style
 from .._snapshot.places import Place, is_ignored, label_of
 from .._snapshot.values import show
 from .._text import short_name
 from . import live
-from .caches import CacheRules, is_private
+from .caches import CacheRules, holds_the_hash, is_private
 from .cells import ABSENT, describe, same_atom
-from .differences import EQUAL, Change, Difference, Differences, Rules
+from .differences import EQUAL, Attribute, Change, Difference, Differences, Rules
 from .matching import Matcher
 from .memory import changed_sharing
 
@@ -29,8 +30,11 @@ class _Route(NamedTuple):
     """How a pair of nodes was reached."""
 
     place: Place
-    # The pairs with their own `==` whose private attributes lead here.
-    owners: tuple[tuple[int, int], ...] = ()
+    attribute: Attribute | None = None  # the last one on the way
+    excused: Attribute | None = None  # by the rules for caches
+    # The private attributes that lead here from pairs with their own `==`, after those pairs.
+    owners: tuple[tuple[int, int, Attribute], ...] = ()
+    is_emptied: bool = False  # the copy's container is empty
     private: bool = False
     guessed: bool = False  # through set members that could have been paired otherwise
     in_definition: bool = False
@@ -73,7 +77,7 @@ class _Differ:
         )
         self.same_items = cache(lambda i, j: rules.same_items(left.objects[i], right.object_at(j)))
         self.in_native: set[int] = set()
-        self.caches = CacheRules(left, rules)
+        self.caches = CacheRules(rules.before_use, rules.same_object)
         self.holders: dict[int, tuple[Any, Any]] = {}  # the live pair, by the node of its items
 
     def run(self, before: Cell, after: Cell, route: _Route) -> None:
@@ -100,25 +104,36 @@ class _Differ:
         elif same_items is None:
             message = f"{difference.message}; its items are the same as far as they were read"
             difference = difference._replace(message=message).as_note("opaque")
-        elif may_be_cache and any(self.equal_by_own_eq(*pair) for pair in route.owners):
-            difference = difference.as_note("cache")
-        self.found.add(self.rules.judge(difference._replace(private=route.private)))
+        elif may_be_cache and (owner := self._equal_owner(route)):
+            difference, route = difference.as_note("cache"), route._replace(excused=owner)
+        excused = route.excused
+        if same_items or (excused and self.caches.was_none_before_use(excused)):
+            excused = None
+        difference = difference._replace(
+            private=route.private,
+            attribute=route.attribute,
+            excused=excused,
+            is_emptied=route.is_emptied,
+        )
+        self.found.add(self.rules.judge(difference))
 
-    def _cells(self, before: Cell, after: Cell, route: _Route, holder: Any = NO_OBJECT) -> None:
+    def _equal_owner(self, route: _Route) -> Attribute | None:
+        equal = (each for i, j, each in reversed(route.owners) if self.equal_by_own_eq(i, j))
+        return next(equal, None)
+
+    def _cells(self, before: Cell, after: Cell, route: _Route) -> None:
         if is_ignored(route.place, self.rules.ignore):
             return
         if is_node(before) and is_node(after):
             queue = self.lenient if route.place.topic or route.owners else self.strict
             queue.append((before[0], after[0], route))
         elif not same_atom(before, after):
-            self._differ(before, after, route, holder)
+            self._differ(before, after, route)
 
-    def _differ(self, before: Cell, after: Cell, route: _Route, holder: Any = NO_OBJECT) -> None:
+    def _differ(self, before: Cell, after: Cell, route: _Route) -> None:
         sides = (self.left, before), (self.right, after)
         if difference := describe(*sides, route.place, self.rules.tolerance):
-            self._add(
-                route, difference._replace(holder=holder, of_tensor=self._is_tensor(before, route))
-            )
+            self._add(route, difference._replace(of_tensor=self._is_tensor(before, route)))
 
     def _is_tensor(self, cell: Cell, route: _Route) -> bool:
         values = self.left.elements.get(cell[0]) if is_node(cell) else cell
@@ -143,9 +158,21 @@ class _Differ:
             self._cells(mine, theirs, route)
         elif not _same_type(form, other):
             self._differ((i,), (j,), route.to(route.place.inside(self.left.objects[i])))
-        elif not form.mutable or route.guessed or self._pair(i, j, route):
+        elif route.guessed or self._is_value(i, j) or self._pair(i, j, route):
             self.visited.add(key)
             self._contents(i, j, route)
+
+    def _is_value(self, i: int, j: int) -> bool:
+        """Say whether its sharing can't matter. A trial is made only where that has changed."""
+        form = self.left.forms[i]
+        is_shared_otherwise = self.partners.get(i, j) != j or self.partners_back.get(j, i) != i
+        if form.mutable and form.may_be_frozen and is_shared_otherwise:
+            return id(self.left.objects[i]) in self._frozen
+        return not form.mutable
+
+    @cached_property
+    def _frozen(self) -> Container[int]:
+        return self.rules.frozen_in(self.left)
 
     def _is_one_object(self, i: int, j: int) -> bool:
         if self.rules.same_object and self.left.forms[i].kind is not NodeKind.CLASS:
@@ -186,6 +213,8 @@ class _Differ:
     def _contents(self, i: int, j: int, route: _Route) -> None:
         kind, place = self.left.forms[i].kind, route.place
         before, after = self.left.children(i), self.right.children(j)
+        if not after and i not in self.left.labels and self.left.forms[i].mutable:
+            route = route._replace(is_emptied=True)
         if kind is NodeKind.REFERENCE:
             if before != after and self._is_the_same_code(i, j):
                 route = route.as_note(EQUAL)
@@ -240,17 +269,24 @@ class _Differ:
                     label = Label(label.name)
             if name == ITEMS and is_node(a):
                 self.holders[a[0]] = obj, self.right.object_at(j)
-            below = route.to(route.place.part(label))
+            holder, values = self.right.object_at(j), (_live(self.left, a), _live(self.right, b))
+            attribute = Attribute(route.attribute, route.place, obj, holder, name, *values)
+            if name in form.filled_by_hash and holds_the_hash(attribute):
+                continue
+            below = _Route(route.place.part(label), attribute, *route[2:])
             if type(name) is str and name not in form.labels:
-                topic = self.caches.topic(i, name, a, b)
-                if topic == EQUAL:
-                    continue
-                below = below.as_note(topic) if topic else below
-                if is_private(name):
-                    owners = (*route.owners[-_MOST_OWNERS:], (i, j))
-                    owners = owners if form.has_own_eq else route.owners
-                    below = below._replace(owners=owners, private=True)
-            self._cells(a, b, below, self.right.object_at(j))
+                below = self._as_cache(i, j, attribute, below)
+            self._cells(a, b, below)
+
+    def _as_cache(self, i: int, j: int, attribute: Attribute, route: _Route) -> _Route:
+        """Note on the route what could excuse a difference in this attribute."""
+        form = self.left.forms[i]
+        if not route.place.topic and (topic := self.caches.topic(attribute, form)):
+            route = route.as_note(topic)._replace(excused=attribute)
+        if not is_private(attribute.name):
+            return route
+        owners = (*route.owners[-_MOST_OWNERS:], (i, j, attribute))
+        return route._replace(owners=owners if form.has_own_eq else route.owners, private=True)
 
     def _reads_the_same(self, obj: object, name: Any, before: Cell, after: Cell) -> bool:
         """Whether an attribute that only one side has merely spells out its class's default."""
@@ -309,6 +345,13 @@ class _Differ:
                     route = route.as_note("layout")
                 self._report(route, f"order: key {now} now comes before {was}", Change.ORDER)
                 break
+
+
+def _live(side: Snapshot, cell: Cell) -> Any:
+    """Return the value that a cell stands for."""
+    if is_node(cell):
+        return side.object_at(cell[0])
+    return float(cell) if cell is NAN or cell is NEGATIVE_ZERO else cell
 
 
 def _same_plain_keys(before: list[Cell], after: list[Cell]) -> bool:

@@ -8,7 +8,7 @@ from .._ignore import Ignore
 from .._snapshot.model import NodeKind, Recording
 from .._snapshot.places import place_of, places
 from .._text import short_name
-from .differences import Difference
+from .differences import Difference, Rules
 
 _MOST_NAMED: Final = 50
 
@@ -49,7 +49,7 @@ def _without(original: Recording, own: set[int], is_common: Callable[[int], bool
     return reachable(original, 0, lambda node: node in own and not is_common(node))
 
 
-def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, str]]:
+def shared_nodes(original: Recording, copy: Recording, rules: Rules) -> dict[int, tuple[int, str]]:
     """By the copy's node: the original's, and what the two have in common."""
     shared = {}
     memory = {e.memory: node for node, e in original.elements.items() if e.memory is not None}
@@ -67,6 +67,7 @@ def shared_nodes(original: Recording, copy: Recording) -> dict[int, tuple[int, s
             form.mutable
             and form.owned
             and (form.kind is not NodeKind.RECORD or original.labels[mine])
+            and not (form.may_be_frozen and key in rules.frozen_in(original))
         ):
             shared[theirs] = mine, "is"
     return shared

@@ -7,7 +7,6 @@ from typing import Any
 from .._attempt import attempt
 from .._snapshot.classes import find
 from .._snapshot.definitions import is_generated
-from .._snapshot.hooks import named_by_hooks
 from .._snapshot.model import NO_OBJECT
 
 
@@ -39,10 +38,3 @@ def may_be_the_same_code(mine: Any, theirs: Any) -> bool:
     if type(mine) is not FunctionType or type(theirs) is not FunctionType:
         return False
     return mine.__name__ == theirs.__name__ or (is_generated(mine) and is_generated(theirs))
-
-
-def dropped_on_purpose(cls: type) -> frozenset[str]:
-    """What the class's hooks name, except what its `__hash__` can't do without."""
-    method = find(cls, "__hash__")[1]
-    hashed = method.__code__.co_names if type(method) is FunctionType else ()
-    return named_by_hooks(cls).difference(hashed)

@@ -71,12 +71,12 @@ class Matcher:
         yield from self._most_similar(unlike)
 
     def _is_compared(self, form: Form, name: object) -> bool:
-        return label_of(form, name).name not in self.ignored
+        return label_of(form, name).name not in self.ignored and name not in form.filled_by_hash
 
     def _is_essential(self, form: Form, name: object) -> bool:
         label = label_of(form, name)
         may_be_cache = label.name.startswith("_") or label.name in form.cached
-        return not (label.topic or may_be_cache or label.name in self.ignored)
+        return self._is_compared(form, name) and not (label.topic or may_be_cache)
 
     def _most_similar(self, group: Group) -> Iterator[tuple[int, int, bool]]:
         mine, theirs = group

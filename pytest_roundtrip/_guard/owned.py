@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing import connection
 from typing import Any, Final, NamedTuple
 
+from .._snapshot.classes import find
 from .._snapshot.model import NodeKind, Recording, is_node
 from .._snapshot.stdlib_streams import raw_file
 from .._system.real import os, tempfile
@@ -31,6 +32,7 @@ class OwnedResources(NamedTuple):
     held: dict[Inode, int]
     named: dict[Inode, int]
     pids: dict[int, int]
+    has_finalizer: bool = False
 
 
 class LogHandler(NamedTuple):
@@ -121,7 +123,8 @@ def resources_of(record: Recording) -> OwnedResources:
         with suppress(OSError):
             named.pop(inode(os.stat(folder)), None)
     pids = {number: position for number, position in numbers.items() if _may_be_process(number)}
-    return OwnedResources(_held_inodes(record), named, pids)
+    has_finalizer = any(find(cls, "__del__")[0] for cls in record.classes)
+    return OwnedResources(_held_inodes(record), named, pids, has_finalizer)
 
 
 def _may_be_process(number: int) -> bool:

@@ -26,8 +26,8 @@ def wrap_in_module(module: ModuleType, name: str, around: Around) -> Callable[[]
     """Put a wrapper in a module's function's place. Returns the function that undoes it."""
     real = getattr(module, name)
 
-    def wrapper(*args: Any) -> Any:
-        return around(real, *args)
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        return around(real, *args, **keywords)
 
     wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = module.__name__, name, name
     setattr(module, name, wrapper)

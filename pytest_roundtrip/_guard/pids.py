@@ -17,20 +17,20 @@ from .patches import wrap_in_module, wrap_in_place
 SMALLEST_PID: Final = 100  # smaller numbers are everywhere, and mean something else
 
 
-class PidWatch:
-    """Notices a look-up of `os.getpid`. A false answer would let a hook kill the test's process."""
+def asks_for_the_pid(work: Callable[[], object]) -> bool:
+    """Run `work`, and say whether it calls `getpid`, under whichever name."""
+    calls = []
 
-    def __init__(self) -> None:
-        self.was_asked = False
-        names = vars(sys.modules["os"])
-        self._getpid = names.pop("getpid", os.getpid)
-        names["__getattr__"] = self._look_up
+    def see(_: object, event: str, function: Any) -> None:
+        if event == "c_call" and _is_getpid(function):
+            calls.append(function)
 
-    def _look_up(self, name: str) -> Any:
-        if name != "getpid":
-            raise AttributeError(f"module 'os' has no attribute {name!r}")
-        self.was_asked = True
-        return self._getpid
+    sys.setprofile(see)
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return bool(calls)
 
 
 def make_owner(copy: Recording, original: Recording, parent: int) -> None:
@@ -38,15 +38,21 @@ def make_owner(copy: Recording, original: Recording, parent: int) -> None:
     for node in copy.labels:
         part = copy.objects[node]
         for name, cell in copy.parts(node).items() if id(part) not in original.nodes_by_id else ():
-            if type(cell) is int and cell == parent and _holds_a_pid(type(part), name, parent):
+            if type(cell) is int and cell == parent and _is_a_pid(cell, type(part)):
                 with suppress(AttributeError, TypeError):
                     object.__setattr__(part, name, os.getpid())
 
 
-def _holds_a_pid(cls: type, name: object, value: int) -> bool:
+def _is_a_pid(value: int, cls: type) -> bool:
     members = (member for base in mro(cls) for member in namespace(base).values())
-    asks = any(type(m) is FunctionType and "getpid" in m.__code__.co_names for m in members)
-    return type(name) is str and ("pid" in name.lower() or (asks and value >= SMALLEST_PID))
+    functions = (member for member in members if type(member) is FunctionType)
+    used = ((name, f.__globals__.get(name)) for f in functions for name in f.__code__.co_names)
+    asks = (name == "getpid" or _is_getpid(found) for name, found in used)
+    return value >= SMALLEST_PID or any(asks)
+
+
+def _is_getpid(function: Any) -> bool:
+    return type(function) is BuiltinFunctionType and function.__name__ == "getpid"
 
 
 @cache

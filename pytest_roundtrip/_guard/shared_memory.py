@@ -1,12 +1,18 @@
-"""Put back what a worker writes to memory that the original shares with it by design."""
+"""Guard the memory that processes share."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import Any, Final
 
 from .._snapshot.classes import imported
 from .._snapshot.model import Recording
+from .patches import wrap_in_module
+
+# On Windows, a block lives for as long as anyone has it open.
+_posixshmem: Final = None if sys.platform == "win32" else import_module("_posixshmem")
 
 Undo = Callable[[], object]
 
@@ -45,6 +51,7 @@ _SAVERS: Final[dict[tuple[str, str], Callable[[Any], Undo]]] = {
 
 @contextmanager
 def shared_memory_kept(record: Recording) -> Iterator[None]:
+    """Put back what a worker writes to memory that the original shares with it by design."""
     with ExitStack() as stack:
         for (module, name), save in _SAVERS.items():
             cls = imported(f"multiprocessing.{module}", name)
@@ -52,3 +59,24 @@ def shared_memory_kept(record: Recording) -> Iterator[None]:
                 with suppress(NotImplementedError):  # macOS can't read a semaphore
                     stack.callback(save(each))
         yield
+
+
+@cache
+def audit_blocks() -> None:
+    """Raise audit events for named blocks, as for the files that they are on Linux."""
+
+    def open_block(real: Callable[..., int], name: str, flags: int, *mode: int, **more: int) -> int:
+        sys.audit("open", _path(name), None, flags)
+        return real(name, flags, *mode, **more)
+
+    def unlink(real: Callable[[str], None], name: str) -> None:
+        sys.audit("roundtrip.shm_unlink", name, _path(name))
+        real(name)
+
+    if _posixshmem:
+        wrap_in_module(_posixshmem, "shm_open", open_block)
+        wrap_in_module(_posixshmem, "shm_unlink", unlink)
+
+
+def _path(name: str) -> str:
+    return f"/dev/shm/{name.lstrip('/')}"

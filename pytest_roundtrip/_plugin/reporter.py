@@ -91,7 +91,9 @@ class Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self.is_worker:
             return
-        if not report.passed:
+        # A subtest's report has a context. Only its failure is the whole test's too.
+        is_own_skip = report.skipped and not hasattr(report, "context")
+        if report.failed or (is_own_skip and report.nodeid not in self.outcomes):
             is_expected = report.skipped and hasattr(report, "wasxfail")
             self.outcomes[report.nodeid] = "xfailed" if is_expected else report.outcome
         if scanned := getattr(report, "roundtrip_scan", None):

@@ -39,6 +39,8 @@ class Detail(NamedTuple):
     stored: bool = False  # it is in an old file, and not in a dump by today's code
     harmful: bool = False  # the serializer must not run in the test's process
     advice: str = ""
+    fault_of: str = ""  # the library whose known fault it is
+    evidence: str = ""  # that a difference which could be a cache's matters
 
 
 @dataclass(frozen=True)

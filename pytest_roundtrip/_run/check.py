@@ -15,7 +15,7 @@ from .._snapshot.places import unmatched
 from .._snapshot.recorder import Recorder
 from .._system.real import os
 from .._use import conditions, probes, views
-from . import live, printing, second_round, sources, usage
+from . import known_faults, live, printing, second_round, sources, usage
 from .aligned_copy import AlignedCopy
 from .original import Original
 from .printing import Printed
@@ -159,7 +159,7 @@ def _conclude(
     printed: Printed,
     copy: object,
 ) -> Checked:
-    results = list(map(usage.with_drops_that_matter, results))
+    results = [known_faults.explained(records[0], usage.with_drops_that_matter(r)) for r in results]
     for warning in dict.fromkeys(warning for result in results for warning in result.warnings):
         warning.warn_here()
     unused = frozenset(original.options.ignore) - original.rules.ignore.used

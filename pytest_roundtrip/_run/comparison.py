@@ -6,19 +6,21 @@ from functools import cache, partial
 from typing import Any
 
 from .._attempt import attempt
-from .._compare import common_parts, entanglement
+from .._compare import common_parts, entanglement, sentinels
 from .._compare.differ import compare
 from .._compare.differences import Change, Difference, Differences, Rules
 from .._guard.predict import predicting_crashes
 from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot import hooks
-from .._snapshot.model import NodeKind, Recording, Snapshot
+from .._snapshot.model import NO_OBJECT, NodeKind, Recording, Snapshot
 from .._snapshot.parts import Label
 from .._snapshot.places import Place, is_within, places_of
 from .._text import short_name
 from .._use.views import view_for
+from . import evidence
 from .original import Original
+from .own_values import OwnValues
 from .result import SerializerResult
 
 ReadCopy = Callable[[Recording], None]
@@ -34,12 +36,34 @@ def _rules(original: Original, codec: Codec) -> Rules:
     )
 
 
+def _differences(
+    original: Original, codec: Codec, copy: Recording
+) -> tuple[Differences, tuple[str, ...]]:
+    """Compare with a copy in this process. Also returns the remarks."""
+
+    def another_copy() -> Recording | None:
+        other, _ = original.copy_by(codec)
+        view = view_for(original.options.compare)
+        return None if other is NO_OBJECT else original.recorder.record(view(other))
+
+    found = compare(original.compared, copy, _rules(original, codec))
+    explained = [each.place.steps() for each in found.kept if not each.topic]
+    for each in sentinels.lost(original.sentinels, original.compared, copy, original.rules.ignore):
+        if not any(is_within(each.place.steps(), steps) for steps in explained):
+            found.add(each)
+    # An old copy may rightly differ from today's object, and printing may fill any cache.
+    if codec.reads_stored_file or original.is_printed_only_in_children:
+        return found, ()
+    return found, evidence.weigh(found, original, copy, another_copy)
+
+
 def of_live_copy(
     result: SerializerResult, original: Original, codec: Codec, copy: object
 ) -> tuple[SerializerResult, Recording]:
     options, record = original.options, original.compared
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
-    found = compare(record, recording, _rules(original, codec))
+    found, remarks = _differences(original, codec, recording)
+    result = replace(result, remarks=(*result.remarks, *remarks))
     if record.opaque and not (codec.reads_stored_file or codec.loads_into_fresh):
         _add_what_hooks_show(found, original, recording)
     _add_unseen(found, original, codec, recording)
@@ -49,7 +73,7 @@ def of_live_copy(
     result = result.differing("mismatch", found, options.strict, codec.advice)
     if codec.loads_into_fresh or options.compare != "all":
         return result, recording
-    if nodes := entanglement.shared_nodes(record, recording):
+    if nodes := entanglement.shared_nodes(record, recording, original.rules):
         shared = _shared_state(original, codec, recording, nodes)
         result = replace(result.differing("entangled", shared), entangled=bool(shared.kept))
     return result, recording
@@ -60,48 +84,54 @@ def of_remote_copy(
     original: Original,
     codec: Codec,
     snapshot: Snapshot,
-    stale_hashes: list[tuple[tuple[str, ...], str]],
+    there: OwnValues,
     read_local_copy: Callable[[ReadCopy], None],
 ) -> SerializerResult:
+    """Compare with a copy in another interpreter. One loaded here answers for `==` and `is`."""
     record, rules = original.compared, _rules(original, codec)
     found = compare(record, snapshot, rules)
 
     def compare_again(local: Recording) -> None:
-        nonlocal found
-        found = compare(record, snapshot, _with_local_answers(original, rules, local))
+        nonlocal found, result
+        here, remarks = _differences(original, codec, local)
+        result = replace(result, remarks=(*result.remarks, *remarks))
+        found = compare(record, snapshot, _with_answers(original, rules, here, local, there))
+        paths = {each.place.steps() for each in found.kept if not each.topic}
+        for each in here.kept:
+            if each.evidence and each.place.steps() not in paths:
+                found.add(each)
 
-    if None in found.counts:
+    if None in found.counts or found.excused or original.sentinels:
         read_local_copy(compare_again)
+    if not (codec.reads_stored_file or original.is_printed_only_in_children):
+        evidence.weigh(found, original, None, None)
     _add_unseen(found, original, codec, snapshot)
-    for steps, name in stale_hashes:
+    for steps, name in there.stale_hashes:
         place = original.place_at(steps).part(Label(name))
         if not original.rules.ignore.covers_path(place.steps()):
-            found.add(
-                Difference(
-                    place, "the cached hash is stale: __hash__ gives another value", Change.STALE
-                )
-            )
+            message = "the cached hash is stale: __hash__ gives another value"
+            found.add(Difference(place, message, Change.STALE))
     return result.differing("mismatch", found, original.options.strict, codec.advice)
 
 
-def _with_local_answers(original: Original, rules: Rules, local: Recording) -> Rules:
-    """Let a copy that was loaded here answer for `==` and `is`, which stay in one process."""
+def _with_answers(
+    original: Original, rules: Rules, here: Differences, local: Recording, there: OwnValues
+) -> Rules:
+    """Return rules that judge each difference as the local copy's was, if that has it too."""
     record, globals_ = original.compared, original.recorder.module_globals
-    here = {(d.place.steps(), d.place.what): d.topic for d in compare(record, local, rules).kept}
+    known = {(each.place.steps(), each.place.what): each for each in (*here.excused, *here.kept)}
     shared = record.nodes_by_id.keys() & local.nodes_by_id.keys()
     nodes = (record.nodes_by_id[key][0] for key in shared)
 
     def judge(difference: Difference) -> Difference:
-        place = difference.place
-        name = place.name or ""
-        if (place.steps(), place.what) in here:
-            difference = difference.as_note(here[place.steps(), place.what])
+        place, attribute = difference.place, difference.attribute
+        if attribute and there.is_its_own(attribute):
+            difference = difference.as_note("cache")._replace(excused=None)
+        elif twin := known.get((place.steps(), place.what)):
+            difference = difference.as_note(twin.topic)._replace(excused=None)
+            difference = difference.as_finding(twin.evidence) if twin.evidence else difference
         elif difference.change is Change.ORDER:  # it follows from the hash seed
             difference = difference.as_note("layout")
-        elif difference.is_other_class:
-            pass
-        elif (difference.private and "hash" in name) or "pid" in name.split("_"):  # rightly anew
-            difference = difference.as_note("cache")
         return rules.judge(difference)
 
     skipped = {node for node in nodes if globals_.holds(record.objects[node])}

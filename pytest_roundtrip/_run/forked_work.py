@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _libraries
-from .._guard.pids import PidWatch
-from .._guard.steps import OWN_WORK_SECONDS, READING_ORIGINAL
+from .._guard.pids import asks_for_the_pid
+from .._guard.steps import OWN_WORK_SECONDS, READING_ORIGINAL, SEARCH
 from .._serializers.base import Codec
 from .._system.channel import Channel, Send
 from .._system.child import Child, Step, sender
@@ -42,6 +42,7 @@ class ChildSetup:
     host_tensors: list[Any] | None = None
     # Locks to release, since other threads held them only for a moment. None before the search.
     locks: list[Any] | None = None
+    is_alone: bool = True  # no other child works on the object meanwhile
 
     def start(self) -> Child:
         """Fork a child that waits for tasks. Raises ForkError if the system refuses."""
@@ -53,6 +54,7 @@ class ChildSetup:
     def before_fork(self) -> None:
         self.original.flush_files()
         _libraries.load_for_children()
+        _ = self.original.sentinels  # a library's code is then read once, and not in each child
 
     def prepare(self, send: Send) -> ChildGuard:
         """In the child: undo what the fork did to the test's state, and put up the guard."""
@@ -68,7 +70,9 @@ class ChildSetup:
                 devices.move_to_host(self.host_tensors)
         if ranks := _libraries.ranks():
             ranks.on_collective(partial(_leave, send, Source.NEEDS_PROCESS_GROUP))
-        return ChildGuard(send, self.original, partial(_leave_if_device_error, send))
+        guard = ChildGuard(send, self.original, partial(_leave_if_device_error, send))
+        guard.watch.may_back_up = self.is_alone
+        return guard
 
     def _serve(self, channel: Channel) -> None:
         send = sender(channel)
@@ -87,7 +91,7 @@ class ChildSetup:
         self, send: Send
     ) -> Iterator[Callable[[Task], SerializerResult | printing.Printed]]:
         """In the child: get ready, and yield the function that runs a task."""
-        guard, original, pid = self.prepare(send), self.original, PidWatch()
+        guard, original = self.prepare(send), self.original
         codecs = {codec.name: codec for codec in self.codecs}
         if self.host_tensors is not None:
             original = original.with_options(use=None)
@@ -102,17 +106,21 @@ class ChildSetup:
             codec = codecs[task] if isinstance(task, str) else codecs[task.serializer].quick_trial
             assert codec is not None
             result = pipeline.run_serializer(original, codec, guard, original)
-            return replace(result, source=self._source(result, pid))
+            return replace(result, source=self._source(result, codec, guard))
 
         yield run
         guard.watch.stop()
 
-    def _source(self, result: SerializerResult, pid: PidWatch) -> Source:
+    def _source(self, result: SerializerResult, codec: Codec, guard: ChildGuard) -> Source:
         kinds = {finding.kind for finding in result.findings}
         if self.host_tensors is not None and not result.is_harmful:
             # A load that raised on the host might get further, and crash, on the device.
             return Source.NEEDS_DEVICE if "load" in kinds else Source.CHILD_WITHOUT_DEVICE
-        is_from_pid = pid.was_asked and kinds == {"mismatch"}
+        if kinds != {"mismatch"} or result.is_harmful or codec.loads_in_worker:
+            return Source.CHILD
+        guard.step(SEARCH)
+        is_from_pid = asks_for_the_pid(partial(self.original.copy_by, codec))
+        guard.finish()
         return Source.CHILD_WITH_OTHER_PID if is_from_pid else Source.CHILD
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Final
 
 from .._guard import owned, pids, threads
-from .._guard.harm import Harm, HarmWatch
+from .._guard.harm import Harm, HarmWatch, NewFiles
 from .._guard.owned import LogHandler, OwnedResources
-from .._guard.steps import DROP, OWN_WORK_SECONDS, SEARCH, USE
+from .._guard.steps import DROP, OWN_WORK_SECONDS, SEARCH
 from .._snapshot.model import Recording
 from .._system import descriptors
 from .._system.channel import Send
@@ -46,9 +46,9 @@ class Guard:
     def before_drop(self, copy: object) -> None:
         """Learn of a copy that is about to be finalized."""
 
-    def resources(self, record: Recording) -> tuple[OwnedResources, frozenset[str]]:
+    def resources(self, record: Recording) -> tuple[OwnedResources, NewFiles | None]:
         """Return what the original owns, and the paths that the dump has made."""
-        return NO_RESOURCES if record.inert else owned.resources_of(record), frozenset()
+        return NO_RESOURCES if record.inert else owned.resources_of(record), None
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         """Finalize the copy. Returns what the serializer did since it began."""
@@ -75,10 +75,8 @@ class WorkerGuard(Guard):
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         gc.collect()
-        self.watch.enter(USE)
-        harm, self.watch.harm = self.watch.harm, []
         warned, self.warned = tuple(self.warned), {}
-        return harm, warned
+        return self.watch.finish(), warned
 
 
 class ChildGuard(WorkerGuard):
@@ -111,10 +109,11 @@ class ChildGuard(WorkerGuard):
         found = [next(results)]
 
         def work(send: Send) -> None:
+            self.watch.backups = {}  # those so far are the parent's to put back
             for result in results:
                 send(result.as_plain_data())
                 self.watch.enter(SEARCH)  # puts back the files that a hook emptied
-            self.watch.enter(SEARCH)
+            self.watch.finish()
 
         with suppress(ForkError):
             found += (m for m in run_in_child(work, timeout) if type(m) is SerializerResult)
@@ -125,8 +124,8 @@ class ChildGuard(WorkerGuard):
         if os.getppid() in record.cells:
             pids.make_owner(self.original.recorder.record(copy), record, os.getppid())
 
-    def resources(self, record: Recording) -> tuple[OwnedResources, frozenset[str]]:
-        return self.watch.resources, frozenset(self.watch.own_paths)
+    def resources(self, record: Recording) -> tuple[OwnedResources, NewFiles | None]:
+        return self.watch.resources, self.watch.new
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         harm, warned = super().finish()

@@ -28,8 +28,9 @@ from . import comparison, failures, loader_workers
 from .examine import Trial, examine
 from .guard import Guard
 from .original import Original
+from .own_values import OwnValues
 from .result import SerializerResult
-from .worker_job import Blocked, LoadFailed, StaleHashes, Tried, WorkerJob
+from .worker_job import Blocked, LoadFailed, Tried, WorkerJob
 
 _FREED: Final = (
     "bad file descriptor: a tensor or pipe that a hook made for the dump was freed before the "
@@ -62,7 +63,7 @@ def examine_there(
             original,
             codec,
             reply[Snapshot],
-            reply.get(StaleHashes, StaleHashes([])).found,
+            reply.get(OwnValues, OwnValues()),
             lambda read: None if harm or ended else _read_here(original, codec, data, guard, read),
         )
     if harm:

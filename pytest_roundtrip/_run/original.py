@@ -2,15 +2,16 @@
 
 import sys
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, Final
 
 from .._attempt import attempt
-from .._compare import common_parts
+from .._compare import common_parts, sentinels
 from .._compare.differ import compare
 from .._compare.differences import Acceptance, Difference, Differences, Rules
 from .._diagnose.search import Search
 from .._guard import owned
+from .._guard.assignment import frozen_among
 from .._guard.definitions import definitions_kept
 from .._guard.iterators import have_same_items
 from .._ignore import Ignore
@@ -75,7 +76,9 @@ class Original:
 
     def knowing_common_parts(self) -> "Original":
         """Add what classes and modules hold. It is slow, and only a copy that shares needs it."""
-        return replace(self, held_by_classes=common_parts.held_by_classes(self.record.classes))
+        held = common_parts.held_by_classes(classes := self.record.classes)
+        held |= common_parts.reached_from_libraries(classes, self.obj)
+        return replace(self, held_by_classes=held)
 
     def recorded_again(self) -> "Original":
         """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
@@ -126,13 +129,23 @@ class Original:
             left, right = map(self.recorder.record, (mine, theirs))
             return None not in compare(left, right, rules).counts
 
+        @lru_cache(1)
+        def frozen_in(record: Recording) -> set[int]:
+            pairs = zip(record.objects, record.forms, strict=True)
+            return frozen_among([part for part, form in pairs if form.may_be_frozen])
+
         rules = Rules(
             Ignore(self.options.ignore),
             self.recorder.define,
             lambda mine, theirs: have_same_items(mine, theirs, are_equal),
+            frozen_in,
             before_use=self.before_use,
         )
         return rules
+
+    @cached_property
+    def sentinels(self) -> list[sentinels.Sentinel]:
+        return sentinels.sentinels_in(self.compared)
 
     @cached_property
     def search(self) -> Search:

@@ -10,7 +10,7 @@ from .._guard.harm import Refused
 from .._guard.steps import DROP, DUMP, OWN_WORK_SECONDS
 from .._serializers.base import Codec
 from .._system.real import time
-from . import comparison, failures, new_process, sizes
+from . import comparison, evidence, failures, new_process, sizes
 from .examine import Trial, examine
 from .guard import Guard
 from .original import Original
@@ -89,7 +89,8 @@ def _examine_here(
 def _with_mutations(result: SerializerResult, before: Original, codec: Codec) -> SerializerResult:
     """Add how the serializer changed the original."""
     is_refusal = result.serializer in before.options.raises and not result.findings
-    changes = before.changes_in(before.recorded_again().record, codec)
+    changes = before.changes_in(now := before.recorded_again().record, codec)
+    remarks = evidence.weigh(changes, before, now, None)
     damage = SerializerResult(result.serializer).differing(
         "refusal" if is_refusal else "mutation", changes, _DAMAGING_TOPICS
     )
@@ -102,4 +103,4 @@ def _with_mutations(result: SerializerResult, before: Original, codec: Codec) ->
         )
         for each in damage.findings
     )
-    return replace(result, findings=(*found, *result.findings))
+    return replace(result, findings=(*found, *result.findings), remarks=result.remarks + remarks)

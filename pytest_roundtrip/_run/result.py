@@ -8,7 +8,7 @@ from .._attempt import without_machinery
 from .._compare.differences import EQUAL, Change, Difference, Differences
 from .._diagnose.search import Culprit
 from .._report.findings import Cause, Detail, Finding
-from .._snapshot.hooks import declaring_class
+from .._snapshot.code import declaring_class
 from .._snapshot.places import Place
 from .._system.raised import Raised, Warned
 from .._text import type_name
@@ -102,6 +102,7 @@ class SerializerResult:
                     is_stale_hash=each.change is Change.STALE,
                     missing=each.change is Change.MISSING and not each.place.what,
                     advice=advice(each),
+                    evidence=each.evidence,
                 )
                 (findings if fails else notes).append(finding)
         left_out = self.left_out + sum(map(differences.left_out, (None, *failing_topics)))

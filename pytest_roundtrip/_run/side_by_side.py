@@ -60,7 +60,7 @@ def clean_results(
 
     with suppress(ForkError):
         for _ in range(_number_of_children(original, codecs)):
-            child = cleanup.enter_context(ChildSetup(original, codecs).start())
+            child = cleanup.enter_context(ChildSetup(original, codecs, is_alone=False).start())
             original.options.on_progress(give_next(child))
     if original.are_copies_used:  # this process will be too busy with them to hand out tasks
         for child in islice(cycle([*tasks]), len(waiting)):

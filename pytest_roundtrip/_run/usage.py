@@ -67,7 +67,7 @@ def _judge(
         return result.failing("use", result_place(original), message)
     options = original.options
     # A difference that was there before the use has been reported.
-    noted = (note for note in result.notes if note.topic in ("cache", "dropped"))
+    noted = (note for note in result.notes if note.topic in ("cache", "dropped", "bookkeeping"))
     before = {each._detail.steps for each in (*result.findings, *noted)}
 
     def unless_reported(difference: Difference) -> Difference:
@@ -163,9 +163,14 @@ def _gradient_differences(
 
 
 def with_drops_that_matter(result: SerializerResult) -> SerializerResult:
-    """Make findings of the notes on dropped state, if the copy doesn't work without it."""
+    """Make findings of the notes on dropped state, if the copy doesn't work without it.
+
+    A part's mode counts too, unless another loss could explain the results.
+    """
     if all(finding.kind != "use" or finding._detail.rounding for finding in result.findings):
         return result
-    dropped = [replace(note, topic=None) for note in result.notes if note.topic == "dropped"]
-    notes = tuple(note for note in result.notes if note.topic != "dropped")
+    is_explained = any(finding.kind == "mismatch" for finding in result.findings)
+    topics = ("dropped",) if is_explained else ("dropped", "bookkeeping")
+    dropped = [replace(note, topic=None) for note in result.notes if note.topic in topics]
+    notes = tuple(note for note in result.notes if note.topic not in topics)
     return replace(result, findings=(*dropped, *result.findings), notes=notes)

@@ -8,15 +8,12 @@ from .._attempt import attempt
 from .._diagnose.loads import watch_load
 from .._diagnose.search import rebuilding
 from .._errors import WorkerError
-from .._guard.harm import Harm, HarmWatch, Refused
+from .._guard.harm import Harm, HarmWatch, NewFiles, Refused
 from .._guard.owned import OwnedResources
 from .._guard.steps import DROP, LOAD, OWN_WORK_SECONDS, SEARCH
-from .._ignore import Ignore
 from .._serializers import registry
 from .._serializers.base import Codec
-from .._snapshot import hooks
-from .._snapshot.model import Recording, Snapshot
-from .._snapshot.places import places_of
+from .._snapshot.model import Snapshot
 from .._snapshot.recorder import Recorder
 from .._system.channel import Send
 from .._system.child import Step
@@ -30,12 +27,7 @@ from .._worker.jobs import unpack
 from . import loader_workers
 from .examine import Trial, examine
 from .guard import WorkerGuard
-
-
-class StaleHashes(NamedTuple):
-    """The steps to each part whose cached hash is stale, with the attribute that holds it."""
-
-    found: list[tuple[tuple[str, ...], str]]
+from .own_values import OwnValues
 
 
 class Tried(NamedTuple):
@@ -65,7 +57,7 @@ class WorkerJob:
     adapters_and_use: bytes
     conditions: dict[str, bytes]  # to call `use` under
     resources: OwnedResources
-    own_paths: frozenset[str]
+    new_files: NewFiles | None
     known_digests: frozenset[bytes | None]
     max_objects: int
     ignore: tuple[str, ...]
@@ -107,7 +99,7 @@ class WorkerJob:
         attempt(watch_load, data, send)
 
     def _prepare(self, descriptors: list[int], send: Send) -> tuple[WorkerGuard, Codec, Any]:
-        guard = WorkerGuard(send, HarmWatch(self.resources, {}, self.own_paths))
+        guard = WorkerGuard(send, HarmWatch(self.resources, {}, self.new_files))
         send(Step("before_load", OWN_WORK_SECONDS))  # unwatched, as it is the test's own code
         if self.before_load and (error := attempt(unpack(self.before_load, "`before_load`"))[1]):
             raise WorkerError(f"`before_load` raised {describe_error(error)}")
@@ -127,22 +119,10 @@ class WorkerJob:
         snapshot: Snapshot = recording.detached(self.known_digests)
         send(snapshot)
         guard.step("hashing the copy")
-        send(_stale_hashes(recording, recorder))
+        send(OwnValues.of(recording))
 
         def use_copy(copy: object) -> Used:
             call = Call(use, conditions.unpack(self.conditions), recorder, self.ignore, view)
             return call.on_copy(copy).detached()
 
         return Trial(recording if self.prints_copy else None, use and use_copy)
-
-
-def _stale_hashes(recording: Recording, recorder: Recorder) -> StaleHashes:
-    stale = {}
-    for node, probe in recording.probes:
-        if probe is hooks.HASH:
-            part = recording.objects[node]
-            caches = recorder.layouts.of(type(part)).hash_caches
-            if name := attempt(hooks.stale_hash, part, caches)[0]:
-                stale[node] = name
-    found = places_of(recording, stale, Ignore()).items()
-    return StaleHashes([(place.steps(), stale[node]) for node, place in found])

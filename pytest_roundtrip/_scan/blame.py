@@ -8,7 +8,9 @@ from typing import Any, Final, NamedTuple
 
 from .._attempt import attempt
 from .._report.findings import Finding
-from .._snapshot import classes, hooks
+from .._run.effects import Part
+from .._snapshot import classes
+from .._snapshot.code import declaring_class
 from .._snapshot.traits import is_foundation
 from .._system.real import os
 from .._text import module_of, type_name
@@ -24,13 +26,6 @@ _LIVE_CLASSES: Final = frozenset(
         *("tempfile._TemporaryFileWrapper", "multiprocessing.connection._ConnectionBase"),
     }
 )
-
-
-class Part(NamedTuple):
-    """An object on the way to a finding."""
-
-    obj: Any
-    steps: tuple[str, ...]
 
 
 class Blame(NamedTuple):
@@ -74,7 +69,7 @@ def blame(
                 found = _defined(cls, ("__getstate__",)) or found
             owner, name, function = found
             return Blame(type_name(owner), attribute, name, _location(function, owner), is_indirect)
-    owner = hooks.declaring_class(cls, attribute) if attribute else cls
+    owner = declaring_class(cls, attribute) if attribute else cls
     owner = owner if is_scanned(owner) else cls
     location = _location(owner, owner)
     holder = type_name(cls), location if cls is owner else _location(cls, cls)

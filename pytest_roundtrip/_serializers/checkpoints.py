@@ -10,8 +10,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from .._compare.differences import Change, Difference
 from .._errors import OptionError
-from .._snapshot.model import Recording
-from .._snapshot.places import is_within, places
+from .._snapshot.places import is_within
 from .._text import type_name
 from .base import Codec
 
@@ -67,7 +66,7 @@ def into_fresh(name: str, dumps: Callable[[Any], Any], restore: Restore, **trait
                 f"serializer {name!r} needs an object with state_dict and load_state_dict, or "
                 f"a dict of such; obj is a {type_name(type(obj))}"
             )
-        modes = {key: vars(part).get("training") for key, part in _modules(obj)}
+        modes = _modes_of_whole_models(obj)
         known = frozenset(id(member) for _, member in members(obj)) | {id(obj)}
         loads = partial(_load_into_fresh, restore, fresh, modes, known)
         advice = partial(_advice, dict(members(obj)))
@@ -81,7 +80,6 @@ def into_fresh(name: str, dumps: Callable[[Any], Any], restore: Restore, **trait
         loads_on_cpu=id,
         loads_into_fresh=True,
         judge=_judge,
-        more_differences=lambda record, *_: _parts_in_another_mode(record),
         **traits,
     )
     return unbound
@@ -99,10 +97,29 @@ def _load_into_fresh(
         raise ValueError("fresh() returned the original, and not a new object")
     restore(data, obj)
     _finish_lazy_modules(obj)
-    for key, module in _modules(obj):  # parents first, so that a frozen part keeps its own mode
+    for key, module in _modules(obj):  # parents first, and each may keep a part frozen
         if modes.get(key) not in (None, module.training):
             module.train(modes[key])
     return obj
+
+
+def _modes_of_whole_models(obj: object) -> dict[tuple[Steps, str], bool | None]:
+    """Return the modes that a program's one call of `train` or `eval` on each model would give."""
+    modes = {key: vars(part).get("training") for key, part in _modules(obj)}
+    odd = [(at, f"{name}.") for (at, name), mode in modes.items() if mode != modes[at, ""]]
+    return {
+        (steps, name): mode
+        for (steps, name), mode in modes.items()
+        if not any(steps == at and f"{name}.".startswith(above) for at, above in odd)
+    }
+
+
+def needs_assign(module: Any, state: Mapping[str, Any]) -> bool:
+    """Say whether it has tensors on the meta device, into which a load would copy nothing."""
+    if not isinstance(module, torch.nn.Module):
+        return False
+    tensors = (*module.named_parameters(), *module.named_buffers())
+    return any(t.is_meta and not getattr(state.get(name), "is_meta", True) for name, t in tensors)
 
 
 def _finish_lazy_modules(obj: object) -> None:
@@ -117,28 +134,20 @@ def _finish_lazy_modules(obj: object) -> None:
             module.__class__ = module.cls_to_become or type(module)
 
 
-def _parts_in_another_mode(record: Recording) -> Iterator[Difference]:
-    states = map(vars, record.instances(torch.nn.Module))
-    odd = {
-        id(part): vars(part).get("training")
-        for state in states
-        for part in state.get("_modules", {}).values()
-        if part is not None and vars(part).get("training") != state.get("training")
-    }
-    for node, place in places(record) if odd else ():
-        if (key := id(record.objects[node])) in odd:
-            message = (
-                f"is {odd[key]}, unlike its model's; no checkpoint keeps that, so the program "
-                "must set it again after a load"
-            )
-            yield Difference(place.step(".training", "training"), message).as_note("bookkeeping")
-
-
 def _judge(difference: Difference) -> Difference:
+    attribute = difference.attribute
+    if attribute and attribute.name == "training" and isinstance(attribute.mine, torch.nn.Module):
+        message = (
+            f"is {attribute.before}, unlike its model's; no checkpoint keeps that, so the program "
+            "must set it again after a load"
+        )
+        return difference._replace(message=message).as_note("bookkeeping")
     return difference.as_note("layout") if difference.change is Change.ORDER else difference
 
 
 def _advice(by_steps: dict[Steps, Any], difference: Difference) -> str:
+    if difference.topic == "bookkeeping":
+        return "Set the part's mode in the model's own train(), or in fresh()."
     steps = difference.place.steps()
     member = next((each for at, each in by_steps.items() if is_within(steps, at)), None)
     if not isinstance(member, torch.nn.Module):

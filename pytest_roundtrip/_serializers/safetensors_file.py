@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,11 +13,11 @@ from .._system import files
 from .._system.real import os
 from .._text import type_name
 from .base import Codec
-from .checkpoints import has_state, into_fresh, is_plain_dict
+from .checkpoints import has_state, into_fresh, is_plain_dict, members, needs_assign
 
 
 class _Joined:
-    """Gives those two calls one state dict, for what isn't a single module."""
+    """Gives those two calls one state dict, for what isn't one module or needs `assign`."""
 
     def __init__(self, obj: Any) -> None:
         self.members = {f"{k}.": v for k, v in obj.items()} if is_plain_dict(obj) else {"": obj}
@@ -31,7 +32,8 @@ class _Joined:
         for prefix, member in self.members.items():
             own = {n.removeprefix(prefix): t for n, t in state.items() if n.startswith(prefix)}
             if isinstance(member, torch.nn.Module):
-                keys = member.load_state_dict(own, strict=strict)
+                assign = {"assign": True} if needs_assign(member, own) else {}
+                keys = member.load_state_dict(own, strict=strict, **assign)
                 missing += (prefix + name for name in keys.missing_keys)
                 unexpected += (prefix + name for name in keys.unexpected_keys)
             else:
@@ -39,8 +41,13 @@ class _Joined:
         return missing, unexpected
 
 
-def _as_model(obj: object) -> Any:
-    return obj if isinstance(obj, torch.nn.Module) else _Joined(obj)
+def _as_model(obj: Any) -> Any:
+    is_plain = isinstance(obj, torch.nn.Module) and not _is_on_meta(obj)
+    return obj if is_plain else _Joined(obj)
+
+
+def _is_on_meta(module: Any) -> bool:
+    return any(tensor.is_meta for tensor in (*module.parameters(), *module.buffers()))
 
 
 def _dumps(obj: object) -> bytes:
@@ -49,14 +56,16 @@ def _dumps(obj: object) -> bytes:
         return files.read(path)
 
 
-def _restore(data: bytes, obj: object) -> None:
+def _restore(device: str, data: bytes, obj: object) -> None:
     with files.scratch_folder() as folder:
         files.write(path := os.path.join(folder, "model.safetensors"), data)
-        load_model(_as_model(obj), path)
+        # Tensors that are assigned stay where they are loaded. Old releases have no such option.
+        load_model(_as_model(obj), path, **({} if device == "cpu" else {"device": device}))
 
 
 def codec(name: str) -> Codec:
-    general = into_fresh(name, _dumps, _restore)
+    def loading_on(device: str) -> Codec:
+        return into_fresh(name, _dumps, partial(_restore, device))
 
     def bind(obj: Any, fresh: Callable[[], Any] | None) -> Codec:
         for key, member in obj.items() if is_plain_dict(obj) else [(None, obj)]:
@@ -70,6 +79,8 @@ def codec(name: str) -> Codec:
                     f"serializer {name!r} needs objects with state_dict and load_state_dict; "
                     f"obj[{key!r}] is a {type_name(type(member))}"
                 )
-        return general.bind(obj, fresh)  # type: ignore[misc]
+        modules = (each for _, each in members(obj) if isinstance(each, torch.nn.Module))
+        device = next((str(p.device) for each in modules for p in each.parameters()), "cpu")
+        return loading_on(device.replace("meta", "cpu")).bind(obj, fresh)  # type: ignore[misc]
 
-    return replace(general, bind=bind)
+    return replace(loading_on("cpu"), bind=bind)

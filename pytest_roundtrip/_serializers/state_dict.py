@@ -7,7 +7,7 @@ import torch
 from .._attempt import attempt
 from . import torch_save
 from .base import Codec
-from .checkpoints import Steps, entries, has_state, into_fresh, is_plain_dict
+from .checkpoints import Steps, entries, has_state, into_fresh, is_plain_dict, needs_assign
 
 
 def _is_restored_in_place(obj: object) -> bool:
@@ -27,7 +27,9 @@ def _state_of(obj: Any) -> Any:
 
 def _restored(obj: Any, state: Any) -> Any:
     """Load the state into the object where that can be done, and return what takes its place."""
-    if has_state(obj):
+    if needs_assign(obj, state):
+        obj.load_state_dict(state, assign=True)
+    elif has_state(obj):
         obj.load_state_dict(state)
     elif isinstance(obj, torch.Generator):
         obj.set_state(state.cpu())

@@ -1,86 +1,56 @@
 """What a class's own pickling hooks and `__hash__` say, read from their code."""
 
-import dis
-import inspect
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, Final
 
-from .classes import attributes, find, mro, namespace
+from .._attempt import attempt
+from . import code
+from .classes import attributes, find
 from .parts import Probe
 
 DUMP_HOOKS: Final = frozenset(
     {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
     | {"__deepcopy__"}
 )
-_COLLECTIONS: Final = (tuple, list, set, frozenset, dict)
-
-
-def _codes(cls: type, names: Iterable[str]) -> Iterator[CodeType]:
-    """Yield the code of these methods, in the class and its bases, with the code nested in them."""
-    functions = (namespace(base).get(name) for base in mro(cls) for name in names)
-    unwrapped = (inspect.unwrap(f) for f in functions if type(f) is FunctionType)
-    pending = [f.__code__ for f in unwrapped if type(f) is FunctionType]
-    while pending:
-        yield (code := pending.pop())
-        pending += (constant for constant in code.co_consts if type(constant) is CodeType)
-
-
-def _strings(values: Iterable[object]) -> Iterator[str]:
-    for value in values:
-        if type(value) is str:
-            yield value
-        elif any(type(value) is kind for kind in _COLLECTIONS):
-            yield from (item for item in value if type(item) is str)  # type: ignore[attr-defined]
+HOOKS: Final = DUMP_HOOKS | {"__setstate__"}
 
 
 def has_python_dump_hook(cls: type) -> bool:
-    return any(_codes(cls, DUMP_HOOKS))
+    return any(code.codes_named(cls, DUMP_HOOKS))
 
 
 def named_by_hooks(cls: type) -> frozenset[str]:
     """Return the strings in its hooks, and in the class-level collections that they read."""
     names: set[str] = set()
-    for code in _codes(cls, (*DUMP_HOOKS, "__setstate__")):
-        names.update(_strings(code.co_consts))
-        members = (find(cls, name)[1] for name in code.co_names)
-        names.update(_strings(member for member in members if type(member) is not str))
+    for hook in code.codes_named(cls, HOOKS):
+        names.update(code.strings(hook.co_consts))
+        members = (find(cls, name)[1] for name in hook.co_names)
+        names.update(code.strings(member for member in members if type(member) is not str))
     return frozenset(names)
 
 
-def declaring_class(cls: type, attribute: str) -> type:
-    """Return the furthest base whose own methods set the attribute, to stand for all its heirs."""
-    for base in reversed(mro(cls)):
-        for member in namespace(base).values():
-            code = member.__code__ if type(member) is FunctionType else None
-            if code and attribute in code.co_names and attribute in _assigned(code):
-                return base
-    return cls
-
-
-@lru_cache(1024)
-def _assigned(code: CodeType) -> set[str]:
-    return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR"}
-
-
-def hash_caches(cls: type, cached: frozenset[str]) -> frozenset[str]:
-    """Return the attributes that `__hash__` fills when they are empty."""
-    owner, method = find(cls, "__hash__")
-    if owner is None or type(method) is not FunctionType:
+def filled_by_hash(cls: type, cached: frozenset[str]) -> frozenset[str]:
+    """Return the attributes that `__hash__` may assign, one of which may cache its result."""
+    if type(method := find(cls, "__hash__")[1]) is not FunctionType:
         return frozenset()
-    code = method.__code__
-    spelt_out = set(_strings(code.co_consts)) if "setattr" in " ".join(code.co_names) else set()
-    hashes = {name for name in (spelt_out | (cached & set(code.co_names))) if "hash" in name}
-    return frozenset(filter(str.isidentifier, _assigned(code) | hashes))
+    uses, names = code.uses(method.__code__), method.__code__.co_names
+    assigns_by_name = any("setattr" in name or name in ("__dict__", "vars") for name in names)
+    spelt_out = filter(str.isidentifier, uses.spelt_out) if assigns_by_name else ()
+    return uses.assigned.union(cached & uses.read, spelt_out)
+
+
+def is_hash_of(obj: object, value: object) -> bool:
+    """Say whether this is what the object's own `__hash__` returns."""
+    method = find(type(obj), "__hash__")[1]
+    return type(value) is int and type(method) is FunctionType and attempt(method, obj)[0] == value
 
 
 def stale_hash(obj: Any, caches: frozenset[str]) -> str | None:
     """Return the cache whose value `__hash__` would not give again."""
     state = attributes(obj)
     for name in caches:
-        if not isinstance(cached := state.get(name), int):
+        if not is_hash_of(obj, cached := state.get(name)):
             continue
         before, fresh = hash(obj), None
         with suppress(Exception):  # an empty cache is None in some classes, and absent in others

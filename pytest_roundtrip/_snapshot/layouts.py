@@ -29,7 +29,6 @@ class Layout:
     inert: bool
     hides_state: bool
     probe: Probe | None
-    hash_caches: frozenset[str]
     # Where it matters that an instance is a module's global: the label for that name.
     identity: Label | None
 
@@ -89,8 +88,7 @@ class Layouts:
             read = _joined(adapter.parts, contents)
         else:
             read = _with_fallback(cls, [found for found, _ in adapters], contents)
-        if hash_caches := frozenset() if adapter else hooks.hash_caches(cls, cached):
-            read = _without(read, hash_caches)
+        filled_by_hash = frozenset() if adapter else hooks.filled_by_hash(cls, cached)
 
         renamed = adapter and adapter.type_name
         name, by_value = renamed or type_name(cls), not renamed and _is_pickled_by_value(cls)
@@ -104,6 +102,8 @@ class Layouts:
             owned=adapter is None or adapter.owned,
             labels=adapter.labels if adapter else {},
             cached=cached,
+            filled_by_hash=filled_by_hash,
+            may_be_frozen=(adapter is None or is_users) and traits.may_be_frozen(cls),
             has_own_eq=traits.has_own_eq(cls),
             by_value=by_value,
             native=cautious is not None
@@ -121,9 +121,8 @@ class Layouts:
             adapter=adapter,
             is_users=is_users,
             inert=is_inert and (adapter is None or adapter.complete),
-            hides_state=bool(hash_caches) or (adapter is not None and not adapter.complete),
-            probe=hooks.HASH if hash_caches else adapter.probe if adapter else None,
-            hash_caches=hash_caches,
+            hides_state=adapter is not None and not adapter.complete,
+            probe=hooks.HASH if filled_by_hash else adapter.probe if adapter else None,
             identity=identity,
         )
 
@@ -182,10 +181,6 @@ def _is_pickled_by_value(cls: type) -> bool:
 
 def _joined(first: Read, second: Read | None) -> Read:
     return first if second is None else lambda obj: first(obj) | second(obj)
-
-
-def _without(read: Read, names: frozenset[str]) -> Read:
-    return lambda obj: {name: part for name, part in read(obj).items() if name not in names}
 
 
 def _general_readers(cls: type, contents: Read | None) -> tuple[Read, Read | None]:

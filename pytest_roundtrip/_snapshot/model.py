@@ -36,6 +36,8 @@ class Form(NamedTuple):
     owned: bool = True
     labels: Mapping[str, Label] = {}
     cached: frozenset[str] = frozenset()
+    filled_by_hash: frozenset[str] = frozenset()
+    may_be_frozen: bool = False  # then it isn't mutable after all
     has_own_eq: bool = False
     by_value: bool = False  # its class can't be imported
     native: bool = False  # read through the state that its native code pickles

@@ -28,6 +28,11 @@ class GlobalName(Text):
         return 0
 
 
+def globals_of(module: object) -> dict[str, Any]:
+    """Read them past any `__getattribute__`, which could make a lazy module import itself."""
+    return _namespace(module) if issubclass(type(module), ModuleType) else {}
+
+
 def namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
     """Without `__main__`, whose globals are a script's variables."""
     for name, module in list(sys.modules.items()):
@@ -41,8 +46,7 @@ _found_before: Final[dict[int, GlobalName | None]] = {}
 
 def _is_still_named(obj: object, name: GlobalName) -> bool:
     module, _, attribute = name.rpartition(".")
-    holder = sys.modules.get(module)
-    return issubclass(type(holder), ModuleType) and _namespace(holder).get(attribute) is obj
+    return globals_of(sys.modules.get(module)).get(attribute) is obj
 
 
 class ModuleGlobals:

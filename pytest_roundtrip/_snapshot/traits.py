@@ -1,10 +1,12 @@
 """What a class's definition says about its instances: caches, equality and mutability."""
 
+from collections import deque
 from types import FunctionType, MemberDescriptorType
-from typing import Final
+from typing import Any, Final
 from weakref import finalize
 
 from .._libraries import ARRAY_LIBRARIES
+from . import code
 from .classes import (
     HEAP_TYPE,
     find,
@@ -17,6 +19,7 @@ from .classes import (
     package_of,
 )
 
+MUTABLE_CONTAINERS: Final[tuple[Any, ...]] = (dict, list, set, deque, bytearray)
 _ITERATOR_HOMES: Final = frozenset(
     {"builtins", "itertools", "collections", "_collections", "array"}
 )
@@ -47,7 +50,7 @@ def may_be_sentinel(cls: type) -> bool:
 
 
 def cached_names(cls: type) -> frozenset[str]:
-    """Attributes that a `cached_property`, or a library's own version of it, fills in."""
+    """Return the attributes that a descriptor fills in when they are read."""
     # Scanning is slow for a class as large as Tensor.
     if id(cls) not in _scanned:
         finalize(cls, _scanned.pop, id(cls))
@@ -61,7 +64,7 @@ def _scan_for_cached_names(cls: type) -> frozenset[str]:
     names: set[str] = set()
     for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
         kinds = {id(type(member)): type(member) for member in members.values()}
-        for kind in filter(_is_cached_property, kinds.values()):
+        for kind in filter(_fills_the_instance, kinds.values()):
             names.update(name for name, member in members.items() if type(member) is kind)
         if "__attrs_attrs__" in members:  # attrs turns them into slots beside its fields
             fields = {field.name for field in members["__attrs_attrs__"]}
@@ -69,12 +72,24 @@ def _scan_for_cached_names(cls: type) -> frozenset[str]:
     return frozenset(names)
 
 
-def _is_cached_property(kind: type) -> bool:
-    name = kind.__name__.lower()
-    if not ("cache" in name or "lazy" in name) or "lru" in name or not hasattr(kind, "__get__"):
-        return False
-    # One that takes assignments holds what it was given, and can't compute that again.
-    return "property" in name or not hasattr(kind, "__set__")
+def _fills_the_instance(kind: type) -> bool:
+    """Say whether its `__get__` has the means to store on an instance, as `cached_property` has."""
+    names = {name for each in code.codes_named(kind, ["__get__"]) for name in each.co_names}
+    return not names.isdisjoint({"__dict__", "vars", "setattr", "__setattr__"})
+
+
+def is_computed(cls: type, name: str) -> bool:
+    """Say whether a descriptor, or `__getattr__` for a public name, may supply the attribute."""
+    owner, member = find(cls, name)
+    if owner is None or type(member) is MemberDescriptorType:
+        fallback = find(cls, "__getattr__")[0]
+        return fallback is not None and not (is_foundation(fallback) or name.startswith("_"))
+    is_method = type(member) in (FunctionType, classmethod, staticmethod)
+    return not is_method and find(type(member), "__get__")[0] is not None
+
+
+def is_slot(cls: type, name: str) -> bool:
+    return type(find(cls, name)[1]) is MemberDescriptorType
 
 
 def has_own_eq(cls: type) -> bool:
@@ -90,21 +105,29 @@ def is_value(cls: type) -> bool:
     owner, method = find(cls, "__hash__")
     if owner is None or owner is object or method is None:
         return False
-    return is_stdlib(cls) or is_native(owner) or _guards_assignment(cls) or _has_fixed_slots(cls)
+    is_frozen = getattr(namespace(cls).get("__dataclass_params__"), "frozen", False)
+    return is_stdlib(cls) or is_native(owner) or is_frozen or _has_fixed_slots(cls)
 
 
-def _guards_assignment(cls: type) -> bool:
-    owner = find(cls, "__setattr__")[0] or object
-    # attrs also writes one to run validators.
-    return owner is not object and not namespace(owner).get("__attrs_own_setattr__")
+def may_be_frozen(cls: type) -> bool:
+    """Whether it is hashed by value and has its own `__setattr__`, which only a trial can judge."""
+    owner, method = find(cls, "__hash__")
+    return owner is not object and method is not None and find(cls, "__setattr__")[0] is not object
 
 
 def _has_fixed_slots(cls: type) -> bool:
-    """By convention: they are private, as a Fraction's, or filled in `__new__`, as sympy's."""
+    """Whether no public method or setter assigns its slots.
+
+    They must be private, as a Fraction's, or filled in `__new__`, as sympy's.
+    """
     if "__slots__" not in namespace(cls):
         return False
-    return find(cls, "__new__")[0] is not object or not any(
-        type(member) is MemberDescriptorType and not name.startswith("_")
-        for base in mro(cls)
-        for name, member in namespace(base).items()
-    )
+    members = [pair for base in mro(cls) for pair in namespace(base).items()]
+    slots = {name for name, member in members if type(member) is MemberDescriptorType}
+    if find(cls, "__new__")[0] is object and not all(name.startswith("_") for name in slots):
+        return False
+    public = (m for name, m in members if not name.startswith("_") or name == "__setitem__")
+    changers = (member.fset if type(member) is property else member for member in public)
+    codes = (each.__code__ for each in changers if type(each) is FunctionType)
+    candidates = (each for each in codes if not slots.isdisjoint(each.co_names))
+    return all(slots.isdisjoint(code.uses(each).assigned_to_self) for each in candidates)

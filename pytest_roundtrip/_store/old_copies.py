@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any, Final
 
 from .._compare.differences import Difference, Differences
@@ -103,7 +103,7 @@ def _check_dump(original: Original, dump: StoredDump) -> Checked:
     codec = codec.bind(original.obj, options.fresh) if codec.bind else codec
     # A user's file may come from any device.
     to_cpu = _missing_device(dump) or not (dump.manifest or original.record.is_on_a_device)
-    checksums = dump.manifest.get("arrays")
+    checksums, values = dump.manifest.get("arrays"), set(dump.manifest.get("values", "").split())
     of_old_file = replace(
         codec,
         dumps=lambda _: dump.data,
@@ -113,7 +113,10 @@ def _check_dump(original: Original, dump: StoredDump) -> Checked:
         keeps_storage=False,
         reads_stored_file=True,
         judge=lambda difference: rules.judge(checksums, codec.judge(difference)),
-        more_differences=partial(rules.lost_arrays, checksums or ()),
+        more_differences=lambda *sides: [
+            *rules.lost_arrays(checksums or (), *sides),
+            *rules.changed_values(values, *sides),
+        ],
     )
     wanted = Wanted.COPY if original.options.use else Wanted.EXCEPTION
     checked = check(original.obj, options, wanted, [of_old_file])
@@ -155,17 +158,26 @@ def _with_use(
     options, found = original.options, Differences(original.acceptance(codec, "use"))
     names, tolerance = Ignore(options.ignore).names, Tolerance(options.rtol, options.atol)
     now = recording.result_of(used)
+    today = cache(partial(_todays_result, original, _codec(dump.serializer, options.serializers)))
     for key, message in plain.differences(dump.result, now, tolerance):
         steps, what = plain.split(key)
         if names.isdisjoint(step.removeprefix(".") for step in steps):
             place = reduce(Place.step, steps, usage.result_place(original))
             text = f"{what}: {message}" if what else message
             difference = Difference(place, f"since it was recorded, {text}")
-            # A library's private attributes come and go.
+            # A class's private attributes come and go, as a copy of today's object can show.
             is_private = any(step.startswith("._") for step in steps)
-            has_come_or_gone = key not in now or key not in dump.result
-            found.add(difference.as_note("metadata" if is_private and has_come_or_gone else None))
+            has_come_or_gone = is_private and (key not in now or key not in dump.result)
+            is_excused = has_come_or_gone and (key in now) == (key in today())
+            found.add(difference.as_note("metadata" if is_excused else None))
     return result.differing("use", found, options.strict)
+
+
+def _todays_result(original: Original, codec: Codec) -> dict[str, Any]:
+    codec = codec.bind(original.obj, original.options.fresh) if codec.bind else codec
+    copy = check(original.obj, replace(original.options, use=None), Wanted.COPY, [codec]).copy
+    used = None if copy is NO_OBJECT else recording.use_on(original, copy)
+    return recording.result_of(used) if used and used.result is not None else {}
 
 
 def _with_label(result: SerializerResult, dump: StoredDump) -> SerializerResult:

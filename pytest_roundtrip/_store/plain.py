@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
+from xxhash import xxh3_64_hexdigest
+
 from .._errors import OptionError
 from .._snapshot.elements import Elements, Tolerance
 from .._snapshot.model import NEGATIVE_ZERO, Cell, NodeKind, Recording, Snapshot, is_node
@@ -16,6 +18,7 @@ from .._text import clip
 MOST_VALUES: Final = 1_000_000
 _STEP: Final = r"""\.\w+|\[b?'(?:[^'\\]|\\.)*'\]|\[b?"(?:[^"\\]|\\.)*"\]|\[.*?\](?=$|[.\[ ])"""
 _DEEPEST: Final = 100
+_DEFINITIONS: Final = frozenset({NodeKind.CLASS, NodeKind.FUNCTION})
 # These depend on where and how the result was computed.
 _SKIPPED: Final = frozenset({"device", "requires_grad", "ragged size", "ragged symbol"})
 
@@ -36,6 +39,27 @@ def arrays(snapshot: Snapshot) -> Iterator[tuple[Place, Elements]]:
         if node in snapshot.elements and place.topic is None:
             cells = branches(snapshot, node, place)
             yield from ((below, cell) for below, cell in cells if isinstance(cell, Elements))
+
+
+def plain_values(snapshot: Snapshot) -> Iterator[tuple[Place, Cell]]:
+    """Yield each value that is no array and has no parts."""
+    if not snapshot.forms:
+        yield Place(), snapshot.cells[0]
+    for node, place in places(snapshot, skip=_DEFINITIONS):
+        for below, cell in branches(snapshot, node, place):
+            is_plain = not (is_node(cell) or isinstance(cell, Elements) or _is_key(below, place))
+            if is_plain and not (below.topic or (below.what and below.name in _SKIPPED)):
+                yield below, cell
+
+
+def _is_key(place: Place, above: Place) -> bool:
+    return place.trail is not above.trail and place.trail[1].startswith("[<key #")
+
+
+def digest(place: Place, value: Cell) -> str:
+    """Return a short digest of a plain value and its path, which every release must repeat."""
+    spelt = [hex(value)] if type(value) is int else _atom(value)  # a long one has no decimal form
+    return xxh3_64_hexdigest(json.dumps([key_of(place), spelt]).encode())
 
 
 def flatten(record: Recording, start: Place, with_arrays: bool = True) -> dict[str, Any]:
@@ -68,7 +92,7 @@ def _values(
         yield key_of(place), _atom(cell)
     elif len(above) > _DEEPEST:
         raise _too_large()
-    elif cell[0] in above or record.forms[cell[0]].kind in (NodeKind.CLASS, NodeKind.FUNCTION):
+    elif cell[0] in above or record.forms[cell[0]].kind in _DEFINITIONS:
         yield key_of(place), "<not recorded>"
     elif record.forms[cell[0]].kind is NodeKind.SET:
         members = (
@@ -80,7 +104,7 @@ def _values(
         yield key_of(place), []
     else:
         for below, child in branches(record, cell[0], place):
-            if below.trail is place.trail or not below.trail[1].startswith("[<key #"):
+            if not _is_key(below, place):
                 yield from _values(record, child, below, (*above, cell[0]), with_arrays)
 
 

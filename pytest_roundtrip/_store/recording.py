@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 from importlib import metadata
+from itertools import starmap
 from typing import Any
 
 from .._attempt import attempt
@@ -63,6 +64,16 @@ def has_code(codec: Codec, data: bytes) -> bool:
     return holds_code(pickled or data)
 
 
+def _as_loaded(original: Original, copy: object) -> tuple[set[str], dict[str, Any] | None]:
+    """Return the digests of the plain values that the copy has kept, and its result in `use`."""
+    mine, theirs = (
+        set(starmap(plain.digest, plain.plain_values(record)))
+        for record in (original.record, original.recorder.record(copy))
+    )
+    used = use_on(original, copy) if original.options.use else None
+    return mine & theirs, result_of(used) if used and used.result is not None else None
+
+
 def make_dump(original: Original, codec: Codec, label: str, test: str) -> StoredDump:
     """Make the dump to store, for a serializer whose round trip has passed."""
     record = original.record
@@ -74,11 +85,8 @@ def make_dump(original: Original, codec: Codec, label: str, test: str) -> Stored
             f"serializer {codec.name!r} can't be stored: its dump is a {type_name(type(data))}, "
             "and not bytes"
         )
-    result = None
-    if original.options.use:
-        with inline.freeing_the_device(original):
-            used = use_on(original, original.load(codec, data)[0])
-            result = None if used.result is None else result_of(used)
+    with inline.freeing_the_device(original):
+        values, result = _as_loaded(original, original.load(codec, data)[0])
     manifest = {
         "serializer": codec.name,
         "type": type_name(type(original.obj)),
@@ -88,5 +96,6 @@ def make_dump(original: Original, codec: Codec, label: str, test: str) -> Stored
         "has_code": has_code(codec, bytes(data)),
         "devices": sorted(record.devices),
         "arrays": {plain.key_of(at): values.checksum() for at, values in plain.arrays(record)},
+        "values": " ".join(sorted(values)),
     }
     return StoredDump(label, codec.name, manifest, bytes(data), result)

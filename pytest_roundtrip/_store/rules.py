@@ -3,10 +3,14 @@
 from collections.abc import Container, Iterator
 
 from .._attempt import attempt
+from .._compare.cells import same_atom
 from .._compare.differences import EQUAL, Change, Difference, Differences
 from .._snapshot.model import NO_OBJECT, Recording, Snapshot
+from .._snapshot.parts import Text
 from .._snapshot.places import has_place, is_within
-from .plain import arrays, key_of
+from .._snapshot.values import atom
+from .._text import clip
+from .plain import arrays, digest, key_of, plain_values
 
 
 def judge(checksums: dict[str, str] | None, difference: Difference) -> Difference:
@@ -23,7 +27,7 @@ def judge(checksums: dict[str, str] | None, difference: Difference) -> Differenc
             return difference.as_equal()
         return difference._replace(message="they are neither the recorded ones nor today's")
     if change is Change.MISSING and not place.what:
-        holder = difference.holder
+        holder = difference.attribute.theirs if difference.attribute else NO_OBJECT
         if holder is not NO_OBJECT and not attempt(getattr, holder, place.name)[1]:
             return difference.as_equal()  # its class supplies it
         if place.topic in ("cache", "dropped"):  # only a fresh round trip can excuse it
@@ -56,3 +60,38 @@ def lost_arrays(
             ):
                 message = "the old copy lacks this array, which was recorded"
                 yield Difference(place._replace(what=""), message, Change.MISSING)
+
+
+def changed_values(
+    recorded: Container[str], today: Recording, old_copy: Snapshot, found: Differences
+) -> Iterator[Difference]:
+    """Yield the plain values that were stored, that today's object has, and the old copy hasn't.
+
+    The notes that said as much are withdrawn.
+    """
+    noted = {each.place.steps(): each for each in found.kept if each.topic}
+    if not (recorded and noted):
+        return
+    explained = {each.place.steps() for each in found.kept if not each.topic}
+    lacking = {steps: d.attribute for steps, d in noted.items() if d.change is Change.MISSING}
+    now = {key_of(place): value for place, value in plain_values(old_copy)}
+    for place, value in plain_values(today):
+        steps = place.steps()
+        way = {steps[:length] for length in range(len(steps) + 1)}
+        if way & explained or not way & noted.keys() or digest(place, value) not in recorded:
+            continue
+        other: object = now.get(key_of(place), Text("no such value"))
+        if way & lacking.keys():  # its class supplies it, which only a copy in this process shows
+            attribute = lacking.get(steps)
+            if attribute is None or attribute.theirs is NO_OBJECT:
+                continue
+            other = attempt(getattr, attribute.theirs, place.name)[0]
+        if not same_atom(value, other):
+            found.kept = [each for each in found.kept if each is not noted.get(steps)]
+            message = f"{_shown(value)} was stored, as today, but the old copy has {_shown(other)}"
+            yield Difference(place, message)
+
+
+def _shown(value: object) -> str:
+    is_plain = isinstance(value, str | bytes | int | float | None)
+    return clip(atom(value), 80) if is_plain else f"a {type(value).__name__}"

@@ -27,6 +27,7 @@ _POLL_SECONDS: Final = 0.05
 _PR_SET_PDEATHSIG: Final = 1
 # Looked up now: a child could wait forever for the loader's lock.
 _prctl: Final = getattr(ctypes.CDLL(None), "prctl", None) if sys.platform == "linux" else None
+_to_parent: Final[dict[int, Send]] = {}  # by the pid of the child
 
 
 class Step(NamedTuple):
@@ -34,6 +35,7 @@ class Step(NamedTuple):
 
     name: str
     extra_seconds: float = 0  # for work that isn't the object's own
+    undo: Callable[[], None] | None = None  # to call once the child has ended, however it ends
 
 
 class Done(NamedTuple):
@@ -48,6 +50,7 @@ class Child:
         self.process, self.channel, self.output, self.timeout = process, channel, output, timeout
         self.step, self.deadline = STARTING, time.monotonic() + _START_SECONDS
         self.is_exiting = False
+        self.undos: list[Callable[[], None]] = []
 
     @classmethod
     def fork(cls, work: Callable[[Channel], object], timeout: float) -> "Child":
@@ -85,6 +88,8 @@ class Child:
             self.process.end(_EXIT_SECONDS if self.is_exiting else 0)
         finally:
             self.release()
+            while self.undos:
+                self.undos.pop()()
 
     def release(self) -> None:
         """Close this process's descriptors for the child, which goes on."""
@@ -117,6 +122,7 @@ class Child:
             return self._exit(processes.wait_for_exit(self.process, _EXIT_SECONDS))
         if type(message) is Step:
             self.step = message.name
+            self.undos += filter(None, [message.undo])
             self.deadline = time.monotonic() + self.timeout + message.extra_seconds
         elif time.monotonic() > self.deadline + self.timeout and type(message) is not Done:
             return self.stop()  # it keeps talking, and never finishes
@@ -188,9 +194,15 @@ def sender(channel: Channel) -> Send:
     return send
 
 
+def tell_parent(step: Step) -> None:
+    """Announce a step from anywhere in a child's work."""
+    if send := _to_parent.get(os.getpid()):  # a hook's own fork has nobody to tell
+        send(step)
+
+
 def serve(work: Callable[[Channel], object], channel: Channel) -> None:
     """Do a child's work, and tell the parent how it ended."""
-    send = sender(channel)
+    _to_parent[os.getpid()] = send = sender(channel)
     try:
         work(channel)
     except BaseException as error:

@@ -8,7 +8,7 @@ from typing import Final
 from . import files
 from .real import fcntl, os
 
-LARGEST_COPIED: Final = 1 << 26
+_LARGEST_COPIED: Final = 1 << 26
 
 
 class Appender:
@@ -36,7 +36,7 @@ def make_private(writable: Container[int] = ()) -> list[Appender]:
             is_read_only = flags & os.O_ACCMODE == os.O_RDONLY
             if not stat.S_ISREG(status.st_mode) or not (is_read_only or descriptor in writable):
                 continue
-            if is_read_only or status.st_size > LARGEST_COPIED:
+            if is_read_only or status.st_size > _LARGEST_COPIED:
                 own = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
             else:
                 contents = files.read(path)

@@ -1,7 +1,10 @@
 """Read and write files with the real calls."""
 
+import ctypes
 import errno
 import re
+import struct
+import sys
 from _io import FileIO
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +13,10 @@ from typing import Final
 from .real import os, tempfile
 
 _TAIL_BYTES: Final = 1 << 16
+_BLOCK_BYTES: Final = 1 << 20
+# Python doesn't give a file's birth time on Linux. The numbers are from statx(2).
+_statx: Final = getattr(ctypes.CDLL(None), "statx", None) if sys.platform == "linux" else None
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 
 
 def read(path: str) -> bytes:
@@ -28,6 +35,26 @@ def write_all(descriptor: int, contents: bytes) -> None:
     left = memoryview(contents)
     while left:
         left = left[os.write(descriptor, left) :]
+
+
+def starts_with(path: str, other: str) -> bool:
+    """Say whether a file begins with all that another one holds."""
+    with FileIO(path) as file, FileIO(other) as start:
+        blocks = iter(lambda: start.read(_BLOCK_BYTES), b"")
+        return all(file.read(len(block)) == block for block in blocks)
+
+
+def made_at(path: str) -> int:
+    """Return when the file was made, in nanoseconds, or else when it last changed."""
+    answer = ctypes.create_string_buffer(256)
+    if _statx and not _statx(
+        _AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer
+    ):
+        known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+        if known & _STATX_BTIME:
+            return int(seconds * 10**9 + nanoseconds)
+    status = os.lstat(path)
+    return int(getattr(status, "st_birthtime", status.st_ctime) * 10**9)
 
 
 def visible(folder: str) -> list[str]:

@@ -19,6 +19,6 @@ def require_viewable(obj: object, mode: str) -> None:
         _libraries.is_imported("torch") and _libraries.load("torch_training").has_weights(obj)
     ):
         raise OptionError(
-            'compare="weights" needs a module, an exported program, or a dict with one; '
-            f"got a {type_name(type(obj))}"
+            'compare="weights" needs a module, an exported program, or a dict of those or of '
+            f"tensors; got a {type_name(type(obj))}"
         )

@@ -3,12 +3,14 @@ import faulthandler
 import io
 import os
 import pickle
+import re
 from pathlib import Path
 
 import cloudpickle
 import dill
 import pytest
 import torch
+from support import check, only
 from torch import distributions, nn, optim
 
 from pytest_roundtrip.conformance._catalog import CASES
@@ -164,3 +166,35 @@ def test_a_fault_that_is_gone_fails_only_on_the_reference_release(
         "-p", "fixed", "--pyargs", "pytest_roundtrip.conformance", "-k", "Gumbel and cpu"
     )
     result.assert_outcomes(**outcomes)
+
+
+UNEXPLAINED = ("meta", "Adafactor", "lose their values", "moves to the CPU")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [each for each in FAULTS if not any(word in each.reason for word in UNEXPLAINED)],
+    ids=lambda fault: fault.reason,
+)
+@on_reference
+def test_a_known_fault_says_so_and_names_a_format_that_works(fault):
+    case = next(CASES[name] for name in CASES if fault.affects(name, "cpu"))
+    report = check(case.build(), fault.serializers.split()[0])
+    (works,) = set(re.findall(r"a known fault of torch: .*; (.*) works", str(report)))
+
+    def build():
+        torch.manual_seed(0)
+        return nn.ParameterList([obj]) if torch.is_tensor(obj := case.build()) else obj
+
+    if works == "state_dict":
+        assert check(build(), works, fresh=build).ok
+    elif "," not in works:  # the others name what to save in the object's place
+        assert check(case.build(), works).ok
+
+
+def test_a_subclass_that_loses_itself_is_not_torchs_fault():
+    class Own(nn.Parameter):
+        def __reduce_ex__(self, _):
+            return nn.Parameter, (self.data,)
+
+    assert "known fault" not in only(check(Own(torch.ones(1)))).message

@@ -264,11 +264,14 @@ def write_the_header(folder):
 
 
 @WAYS
-def test_a_load_may_rewrite_a_file_in_a_named_folder_but_not_begin_it_anew(precious, options):
+def test_a_load_may_rewrite_a_file_in_a_named_folder_only_with_its_own_bytes(precious, options):
     obj = ActsOnLoad(path=precious.parent, act=write_the_header)
     assert found(obj, **options) == {("mutation", "obj.path")}
-    (precious.parent / "scratch").write_text("a longer earlier text")
-    assert not found(ActsOnLoad(path=precious.parent, act=keep_own_files), **options)
+    (scratch := precious.parent / "scratch").write_text("old")
+    obj = ActsOnLoad(path=precious.parent, act=keep_own_files)
+    assert (found(obj, **options), scratch.read_text()) == ({("mutation", "obj.path")}, "old")
+    scratch.write_text("new")
+    assert not found(obj, **options)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import torch
 from sklearn.datasets import load_iris
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
-from support import Box, Drops, check, noted, only, suite, topics
+from support import Box, Drops, check, noted, only, planted, suite, topics
 from support.datasets import ForWorkers, Rows, first
 from torch import nn
 from torchmetrics import MeanMetric
@@ -45,17 +45,46 @@ def predict(model):
 
 @CHECKPOINTS
 @pytest.mark.parametrize("new_process", [False, True])
-def test_a_trained_model_resumes_with_its_modes_and_tied_weights(name, new_process):
+def test_a_trained_model_resumes_with_its_mode_and_tied_weights(name, new_process):
     predict(model := Net())
-    model.norm.eval()
     copy = assert_roundtrip(
-        model, serializers=name, fresh=Net, use=predict, new_process=new_process
+        model.eval(), serializers=name, fresh=Net, use=predict, new_process=new_process
     )
-    assert (copy.training, copy.norm.training, copy.last.weight is copy.first.weight) == (
-        True,
-        False,
-        True,
-    )
+    assert (copy.training, copy.norm.training) == (False, False)
+    assert copy.last.weight is copy.first.weight
+
+
+@CHECKPOINTS
+def test_a_frozen_part_fails_only_if_use_shows_it_to_thaw(name):
+    def frozen():
+        (model := Net()).norm.eval()
+        return model
+
+    thawed = check(frozen(), name, fresh=Net, use=predict)
+    assert [f.path for f in thawed.findings] == ["obj.norm.training", "use(obj)"]
+    unseen = check(frozen(), name, fresh=Net, use=lambda model: model.first.weight)
+    assert (unseen.ok, [note.topic for note in unseen.notes]) == (True, ["bookkeeping"])
+    again = check(frozen(), name, fresh=frozen, use=predict)
+    assert (again.findings, again.notes) == ([], [])
+
+
+@CHECKPOINTS
+def test_a_model_that_is_built_on_the_meta_device_is_assigned_to(name):
+    def build(device, persistent=True):
+        model = nn.Linear(2, 2, device=device)
+        model.register_buffer("scale", torch.ones(2, device=device), persistent)
+        return model
+
+    assert check(build("cpu"), name, fresh=lambda: build("meta"), use=lambda m: m(m.scale)).ok
+    lost = check(build("cpu", False), name, fresh=lambda: build("meta", False))
+    assert only(lost).path == "obj.scale"
+
+
+def test_weights_may_be_a_mapping_of_tensors():
+    weights = {"w": torch.ones(2), "more": {"b": torch.zeros(1)}, "epoch": 3}
+    assert planted(weights, lambda copy: copy.update(epoch=0), compare="weights").ok
+    changed = planted(weights, lambda copy: copy["more"].update(b=torch.ones(1)), compare="weights")
+    assert only(changed).path == "obj['more']['b']"
 
 
 @CHECKPOINTS

@@ -2,13 +2,14 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import cloudpickle
 import dill
 import pytest
-from support import Box
+from support import Box, where
 
-from pytest_roundtrip import RoundtripError, StoreError, assert_stored
+from pytest_roundtrip import RoundtripError, StoreError, _context, assert_stored
 from pytest_roundtrip._store import folder
 from pytest_roundtrip._store.code import holds_code
 
@@ -129,3 +130,36 @@ def test_a_store_outside_the_project_is_named_in_the_summary(pytester, run_plain
     run_plain(f"--roundtrip-store-dir={tmp_path}").stdout.fnmatch_lines(
         [f"  - {tmp_path}?forgotten"]
     )
+
+
+def load_as(**changes):
+    def setstate(self, state):
+        vars(self).update({n: v for n, v in (state | changes).items() if v is not ...})
+
+    return setstate
+
+
+@pytest.mark.parametrize(
+    ("changes", "path"),
+    [
+        ({"factor": 5000}, "obj.factor"),
+        ({"factor": ...}, "obj.factor"),
+        ({"_unit": None}, "obj._unit"),
+        ({"table": {}}, "obj.table['a']"),
+        ({"rows": [1]}, "obj.rows[1]"),
+        ({}, None),
+    ],
+)
+def test_a_stored_value_that_todays_object_has_must_come_back(monkeypatch, changes, path):
+    """The sample was recorded with size=4, which today's object no longer has."""
+    store = Path(__file__).parents[1] / "samples" / "store-1-values"
+    monkeypatch.setattr(_context.current(), "store_folder", lambda: str(store))
+    monkeypatch.setattr(Box, "__setstate__", load_as(**changes), raising=False)
+    monkeypatch.setattr(Box, "factor", 1, raising=False)
+    today = Box(factor=50, _unit="%", table={"a": 1}, rows=[1, 2], size=8)
+    if path is None:
+        assert_stored(today, "scaler")
+    else:
+        with pytest.raises(RoundtripError) as caught:
+            assert_stored(today, "scaler")
+        assert where(caught.value.report.findings) == [("mismatch", path)]

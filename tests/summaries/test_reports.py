@@ -140,3 +140,24 @@ def test_the_job_summary_stays_within_the_size_limit(tmp_path):
         github.append(str(path), entries)
     assert 1000_000 < path.stat().st_size < 1 << 20
     assert "more tests are left out" in path.read_text()
+
+
+SUBTESTS = """
+import unittest, pytest_roundtrip
+class Case(unittest.TestCase):
+    def run_both(self, obj):
+        with self.subTest("check"):
+            pytest_roundtrip.assert_roundtrip(obj, serializers="pickle5")
+        with self.subTest("optional"):
+            self.skipTest("not here")
+    def test_fails(self): self.run_both(lambda: 1)
+    def test_passes(self): self.run_both([1])
+"""
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="older releases have no subtests")
+def test_a_skipped_subtest_is_not_its_tests_outcome(pytester):
+    pytester.makepyfile(SUBTESTS)
+    pytester.runpytest("--roundtrip-report=report.json")
+    tests = json.loads((pytester.path / "report.json").read_text())["tests"]
+    assert [test["outcome"] for test in tests] == ["failed", "passed"]

@@ -8,24 +8,31 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
+from .. import _libraries
 from .._attempt import attempt
 from .._compare.differ import compare
 from .._compare.differences import Change, Difference
 from .._errors import CheckerError, GraphTooLargeError
 from .._guard.harm import Refused
 from .._guard.read_only import read_only
-from .._run.original import Original
 from .._snapshot import classes
 from .._snapshot.model import Recording
 from .._snapshot.places import Place, is_within
 from .._snapshot.traits import is_foundation
 from .._system.real import signal
-from .._text import describe_error, type_name
+from .._text import describe_error, message_of, type_name
 from .._use.calls import with_items
-from .blame import Part
+from .original import Original
 
 SECONDS: Final = 1.0  # for one answer
 _ADDRESS: Final = re.compile(r"0x[0-9a-fA-F]{6,}|\b\d{14,15}\b")
+
+
+class Part(NamedTuple):
+    """An object on the way to a difference."""
+
+    obj: Any
+    steps: tuple[str, ...]
 
 
 class Question(NamedTuple):
@@ -39,7 +46,15 @@ class Question(NamedTuple):
 
 class Answer(NamedTuple):
     record: Recording | None  # None if there is none
-    error: str | None = None  # None too if it couldn't be had for a reason of the scan's own
+    error: str | None = None  # what happened instead
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the reading was refused or cut short, which says nothing about the object."""
+        return self.record is None and self.error is None
+
+
+NO_ANSWER: Final = Answer(None)
 
 
 class _TooSlow(BaseException):
@@ -47,14 +62,12 @@ class _TooSlow(BaseException):
 
 
 def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]:
-    """Yield what a user could ask of the library's objects on the way, the innermost first."""
+    """Yield what a user could ask of the objects that public names lead to, the innermost first."""
     way = _as_far_as_it_shows(way, steps)
     storage = _storage_of_collections(way, steps)
     for at, (obj, above) in reversed(list(enumerate(way))):
-        if at and (
-            at in storage or is_foundation(type(obj))
-        ):  # its holder shows it, or nothing does
-            continue
+        if at and (_is_private(above[len(way[0].steps) :]) or is_foundation(type(obj))):
+            continue  # its holder shows it, or nothing does
         cls, below = type(obj), steps[len(above) :]
         yield Question(at, "class", lambda part: type_name(type(part)))
         if below and below[0][0] == "." and _is_public(obj, name := below[0][1:]):
@@ -69,6 +82,26 @@ def questions(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]
             yield Question(at, "len", len)
         if {classes.find(cls, name)[0] for name in ("__str__", "__repr__")} != {object}:
             yield Question(at, "str", str)
+
+
+def questions_around_holder(way: Sequence[Part], steps: tuple[str, ...]) -> Iterator[Question]:
+    """Also ask the last object, and those that lead to it by public names, wherever they lie."""
+    to_holder = (way[-1].steps[len(part.steps) :] for part in way)
+    if start := next(at for at, each in enumerate(to_holder) if not _is_private(each)):
+        yield from (q._replace(part=start + q.part) for q in questions(way[start:], steps))
+    yield from questions(way, steps)
+
+
+def reading(name: str) -> Question:
+    return Question(0, name, lambda obj: getattr(obj, name))
+
+
+def stored_as(name: str) -> Question:
+    return Question(0, name, lambda obj: classes.attributes(obj).get(name))
+
+
+def _is_private(steps: tuple[str, ...]) -> bool:
+    return any(step.startswith("._") for step in steps)
 
 
 def _as_far_as_it_shows(way: Sequence[Part], steps: tuple[str, ...]) -> Sequence[Part]:
@@ -144,18 +177,23 @@ def answer(original: Original, question: Question, obj: object) -> Answer:
             return question.ask(obj)
 
     value, error = attempt(ask)
-    if isinstance(error, _TooSlow):
-        return Answer(None, f"gives no answer within {SECONDS:g} s")
+    devices = _libraries.devices()
+    is_due_to_the_fork = error and devices and devices.is_fork_error(message_of(error))
+    if isinstance(error, _TooSlow | Refused) or is_due_to_the_fork:
+        return NO_ANSWER
     if error is not None:
-        return Answer(
-            None, None if isinstance(error, Refused) else f"raises {describe_error(error)}"
-        )
+        return Answer(None, f"raises {describe_error(error)}")
     try:
-        record = original.recorder.record(value)
+        return Answer(recorded(original, value))
     except (GraphTooLargeError, CheckerError):
-        return Answer(None)
+        return NO_ANSWER
+
+
+def recorded(original: Original, value: object) -> Recording:
+    """Record a value, without the addresses in its text."""
+    record = original.recorder.record(value)
     record.cells[:] = (_ADDRESS.sub("0x", c) if type(c) is str else c for c in record.cells)
-    return Answer(record)
+    return record
 
 
 def difference(original: Original, question: Question, first: Answer, second: Answer) -> str | None:
@@ -184,5 +222,5 @@ def difference(original: Original, question: Question, first: Answer, second: An
 def _only_what_shows(difference: Difference) -> Difference:
     place = difference.place
     is_args = place.owner and place.owner[1] == "args" and issubclass(place.owner[0], BaseException)
-    is_hidden = difference.private or is_args or any(s.startswith("._") for s in place.steps())
+    is_hidden = difference.private or is_args or _is_private(place.steps())
     return difference.as_equal() if is_hidden or difference.change is Change.ADDED else difference
