@@ -18,6 +18,7 @@ __all__ = [
     "Serializer",
     "StoreError",
     "WorkerError",
+    "assert_restarts",
     "assert_resumes",
     "assert_roundtrip",
     "assert_stored",

@@ -1,4 +1,5 @@
 from ._api import Roundtrip as Roundtrip
+from ._api import assert_restarts as assert_restarts
 from ._api import assert_resumes as assert_resumes
 from ._api import assert_roundtrip as assert_roundtrip
 from ._api import assert_stored as assert_stored

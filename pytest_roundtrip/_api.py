@@ -32,6 +32,7 @@ else:
 T = TypeVar("T")
 _Classes = type[BaseException] | tuple[type[BaseException], ...]
 _Expected = str | tuple[Kind | str, str] | Known
+_Words = str | Sequence[str | PathLike[str]]
 _Topics = Topic | Literal["all"] | str
 
 
@@ -59,10 +60,19 @@ class _Keywords(_CommonKeywords, total=False):
     compare: Literal["all", "weights", "use"]
 
 
-class _ResumeKeywords(_CommonKeywords, total=False):
-    checkpoints: str
+class _TrainingKeywords(_CommonKeywords, total=False):
+    checkpoints: str | None
     ranks: int | None
+    exact: bool
+
+
+class _ResumeKeywords(_TrainingKeywords, total=False):
     resume_ranks: int | Iterable[int] | None
+
+
+class _RestartKeywords(_TrainingKeywords, total=False):
+    resume: _Words | None
+    cwd: str | PathLike[str] | None
 
 
 def roundtrip_report(obj: object, /, **options: Unpack[_Keywords]) -> Report:
@@ -150,34 +160,59 @@ def assert_resumes(
     Args:
         train: Your program, called as `train(folder, checkpoint)`, each time in a new process. It
             resumes from `checkpoint` unless that is None, writes its checkpoints into `folder`,
-            runs to its end, and returns what it trained.
+            runs to its end, and may return what it trained.
         options: Any of these keywords.
-            checkpoints: A glob for the checkpoints in `folder`. The default is `"*"`.
+            checkpoints: A glob for the checkpoints in `folder`. By default, all but logs.
             ranks: The number of processes in a run, with the environment that `torchrun` gives.
             resume_ranks: That number for the resumed runs, or a list of such.
             rtol, atol: The tolerance. Without them, values are exact.
-            ignore: Names and paths not to compare, such as `"result['start_epoch']"`.
+            exact: If false, a resumed run may see other batches and random numbers.
+            ignore: Names, paths and files not to compare, such as `"result['start_epoch']"`.
             strict: The topics whose notes fail: `"bookkeeping"` or `"all"`.
             xfail: The failures to expect, under the key `"resume"`.
             timeout: Seconds for one run.
             max_objects: The most parts that the result may have.
     """
     __tracebackhide__ = True
-    _calls.assert_resumes(train, options)
+    _calls.assert_on_training("resumes", train, options)
+
+
+def assert_restarts(
+    program: _Words | Callable[[Path], object] | Callable[[Path, Path | None], object],
+    /,
+    **options: Unpack[_RestartKeywords],
+) -> None:
+    """Check that wherever a job is killed, starting it again gives the same model.
+
+    Args:
+        program: What follows `python` in your command, with `{folder}` where it writes, such as
+            `"train.py --out_dir={folder}"`. Or a function, which is called as `train(folder)`.
+        options: Any of these keywords.
+
+            resume: What a restart adds to the command, such as `"--resume {checkpoint}"`.
+            checkpoints: A glob in the folder. Its newest match, by name, is `{checkpoint}`. A
+                function is then called as `train(folder, newest)`.
+            cwd: The command's working folder, which may be `"{folder}"`.
+            xfail: The failures to expect, under the keys `"restart"` and `"mid_save"`.
+            ranks, exact, rtol, atol, ignore, strict, timeout, max_objects: As for `assert_resumes`.
+    """
+    __tracebackhide__ = True
+    _calls.assert_on_training("restarts", program, options)
 
 
 class Roundtrip:
     """The type of the `roundtrip` fixture.
 
     `roundtrip(obj)` is `assert_roundtrip`, `roundtrip.unsupported(obj)` is `assert_unsupported`,
-    `roundtrip.stored(obj, name)` is `assert_stored`, and `roundtrip.resumes(train)` is
-    `assert_resumes`.
+    `roundtrip.stored(obj, name)` is `assert_stored`, `roundtrip.resumes(train)` is
+    `assert_resumes`, and `roundtrip.restarts(command)` is `assert_restarts`.
     """
 
     __call__ = staticmethod(assert_roundtrip)
     unsupported = staticmethod(assert_unsupported)
     stored = staticmethod(assert_stored)
     resumes = staticmethod(assert_resumes)
+    restarts = staticmethod(assert_restarts)
 
     def __repr__(self) -> str:
         return "<roundtrip>"

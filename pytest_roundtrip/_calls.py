@@ -1,6 +1,6 @@
 """One call of a public function: its options, its check, its report, and what the test learns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Final
@@ -53,20 +53,35 @@ def assert_on(
     return None if checked.copy is NO_OBJECT else checked.copy
 
 
-def assert_resumes(train: Callable[..., object], given: Given) -> None:
+def assert_on_training(name: str, program: object, given: Given) -> None:
+    """Make the check that has this name: `resumes` or `restarts`."""
     __tracebackhide__ = True
-    from ._resume import check as resuming
-    from ._resume.options import SERIALIZER, split
+    from ._training import restarts, resumes
+    from ._training.options import split
 
-    with _checking(lambda: _options(split(given)[0], SERIALIZER, None)) as call, ONE_AT_A_TIME:
-        verdict = resuming.check(train, call.options, split(given)[1])
-    result = SerializerResult(
-        str(SERIALIZER), findings=tuple(verdict.findings), notes=tuple(verdict.notes)
-    )
-    remarks = tuple(verdict.remarks)
-    checked = Checked([result], None, verdict.devices, [], verdict.unused_ignores, remarks)
-    title, advice = verdict.title, tuple(verdict.lines)
-    _conclude(call.report(verdict.subject, given, checked, _title=title, _advice=advice), checked)
+    with _checking(lambda: _options_for_training(split(name, given)[0])) as call, ONE_AT_A_TIME:
+        how = resumes.check if name == "resumes" else restarts.check
+        verdict = how(program, call.options, split(name, given)[1])
+    results = [
+        SerializerResult(
+            each,
+            findings=tuple(finding for finding in verdict.findings if finding.serializer == each),
+            notes=tuple(note for note in verdict.notes if note.serializer == each),
+        )
+        for each in map(str, call.options.serializers)
+    ]
+    remarks = (*verdict.remarks, *_unused(verdict.unused_ignores))
+    checked = Checked(results, None, verdict.devices, [], frozenset(), remarks)
+    text: Any = {
+        "_title": verdict.title,
+        "_advice": tuple(verdict.lines),
+        "_passed": verdict.passed,
+    }
+    _conclude(call.report(verdict.subject, {}, checked, **text), checked)
+
+
+def _unused(entries: Iterable[str]) -> list[str]:
+    return [f"ignore={entry!r} matched nothing" for entry in sorted(entries)]
 
 
 class _Call:
@@ -79,10 +94,10 @@ class _Call:
         """Make the report, and tell the test. If it `may_wait`, a later check can meet an xfail."""
         report, met = build_report(subject, checked.results, self.options)
         # Those from a marker or the ini file are meant for other checks too.
-        unused = sorted(checked.unused_ignores.intersection(patterns(given.get("ignore") or ())))
+        unused = checked.unused_ignores.intersection(patterns(given.get("ignore") or ()))
         report = replace(
             report,
-            _remarks=(*checked.remarks, *(f"ignore={entry!r} matched nothing" for entry in unused)),
+            _remarks=(*checked.remarks, *_unused(unused)),
             _can_rerun=all(map(registry.is_known, report._serializers)),
             **text,
         )
@@ -134,10 +149,14 @@ def _options_for_object(given: Given, default_raises: Refusal | None) -> Options
             f"{clash[0]}= can't be given in a call in a marked test, which runs one serializer "
             "at a time: put it on the marker"
         )
-    return _options(call, only, default_raises)
+    return _options(call, (only,) if only else (), default_raises)
 
 
-def _options(call: Layer, only: str | None, default_raises: Refusal | None) -> Options:
+def _options_for_training(call: Layer) -> Options:
+    return _options(call, call["serializers"], None)
+
+
+def _options(call: Layer, only: tuple[str, ...], default_raises: Refusal | None) -> Options:
     context = _context.current()
     markers, flags, ini = context.layers()
     options = Layers((call, *markers), flags, ini).options(only, default_raises)

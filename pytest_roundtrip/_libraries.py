@@ -9,6 +9,8 @@ from typing import Final
 # Each module has `ADAPTERS`, keyed by the qualified name of a class.
 _ADAPTERS: Final = {
     "fsspec": ("fsspec_file_systems",),
+    "jax": ("jax_arrays",),
+    "jaxlib": ("jax_arrays",),
     "lightning": ("lightning_modules",),
     "numpy": ("numpy_arrays", "numpy_random"),
     "pandas": ("pandas_frames",),
@@ -40,7 +42,7 @@ _FAULTS: Final = {"torch": "torch_faults"}
 # Their classes are the material that other libraries' objects are made of.
 ARRAY_LIBRARIES: Final = frozenset({"numpy", "pandas", "torch"})
 
-ARRAY_CLASSES: Final = frozenset({"numpy.ndarray", "numpy.generic", "torch.Tensor"})
+ARRAY_CLASSES: Final = frozenset({"numpy.ndarray", "numpy.generic", "torch.Tensor", "jax.Array"})
 TABLE_LIBRARIES: Final = frozenset({"pandas", "polars", "pyarrow", "tensordict"})
 
 # Classes, and modules of classes, whose dump, load, printing and finalizer can do no harm.

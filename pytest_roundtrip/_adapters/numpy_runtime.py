@@ -20,20 +20,16 @@ def sample() -> object:
     return numpy.zeros(1)
 
 
-def seed(value: int = 0) -> None:
-    numpy.random.seed(value)
+def seed() -> None:
+    numpy.random.seed(0)
+
+
+def seed_anew() -> None:
+    numpy.random.seed()
 
 
 def random_digests() -> dict[str, int]:
     return {"numpy": xxh3_64_intdigest(pickle.dumps(get_state()))}
-
-
-def limit_threads(count: int) -> None:
-    """numpy's own threads can't be set once it is imported."""
-
-
-def watch_steps(*_: object) -> None:
-    """numpy has no optimizers."""
 
 
 def prepare_child() -> None:

@@ -51,6 +51,7 @@ ADAPTERS = {
     "torch.distributed.distributed_c10d.ProcessGroup": _nobodys_own(_group),
     "torch.distributed.device_mesh.DeviceMesh": _nobodys_own(_mesh),
     "torch.distributed.tensor.DTensor": Adapter(_dtensor),
+    "torch.distributed._tensor.api.DTensor": Adapter(_dtensor),  # before torch 2.5
     "torch.nn.parallel.distributed.DistributedDataParallel": Adapter(
         lambda module: module_parts(module, _DDP_RUN_TIME), LABELS
     ),

@@ -1,6 +1,7 @@
 """torch.distributed as the ranks of a check use it: its store, and its collectives."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 import torch
@@ -16,6 +17,7 @@ _NEED_THE_GROUP: Final = frozenset(
         "torch.distributed.distributed_c10d.ProcessGroup",
         "torch.distributed.device_mesh.DeviceMesh",
         "torch.distributed.tensor.DTensor",
+        "torch.distributed._tensor.api.DTensor",
     }
 )
 _kept: Final[list[object]] = []
@@ -28,9 +30,18 @@ def is_available() -> bool:
 def serve_store(descriptor: int) -> object:
     """In rank 0: serve the store that torchrun's agent would, on a socket that is listening."""
     host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    return dist.TCPStore(
-        host, port, is_master=True, wait_for_workers=False, master_listen_fd=descriptor
+    serve = partial(
+        dist.TCPStore,
+        host,
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        master_listen_fd=descriptor,
     )
+    try:
+        return serve()
+    except RuntimeError:  # from torch 2.4 to 2.7, the default server can't take a socket over
+        return serve(use_libuv=False)
 
 
 def is_in_a_rank() -> bool:

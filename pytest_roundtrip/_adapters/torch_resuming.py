@@ -6,8 +6,10 @@ from typing import Any, Final, NamedTuple
 import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from .._snapshot.classes import attributes, imported
+from .._snapshot.classes import attributes, imported, package_of
 from .._snapshot.elements import Elements
+from .._snapshot.parts import Label, Record
+from .frameworks import FRAMEWORKS
 from .torch_values import values_of
 
 # A scheduler counts its calls only to warn, and starts anew if it is rebuilt with `last_epoch`.
@@ -22,7 +24,11 @@ def _is_a(obj: object, module: str, name: str) -> bool:
 
 
 def state_attributes(obj: object) -> Collection[str]:
-    """Return the names under which a module, an optimizer or a scheduler keeps its state."""
+    """Return those that hold the state of a module, optimizer, scheduler, scaler or metric."""
+    if _is_a(obj, "torchmetrics", "Metric") and package_of(type(obj)) not in FRAMEWORKS:
+        return *attributes(obj).get("_defaults", ()), *weight_attributes(obj)
+    if _is_a(obj, "torch.amp", "GradScaler"):
+        return "scale", "growth_tracker", "_growth_factor", "_backoff_factor", "_growth_interval"
     if attributes_split_by_rank(obj):  # the optimizer inside it has the state
         return ("param_groups",)
     if issubclass(type(obj), torch.optim.Optimizer):
@@ -41,6 +47,21 @@ def attributes_split_by_rank(obj: object) -> Collection[str]:
     return ("optim", "state", "_all_state_dicts") if is_split else ()
 
 
+def state_of(optimizer: Any) -> Record:
+    """Return an optimizer's weights and state, as the very objects that it holds."""
+    weights = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    is_split = attributes_split_by_rank(optimizer)  # the optimizer inside it has the state
+    state = [] if is_split else [optimizer.state.get(parameter, {}) for parameter in weights]
+    parts = {"weights": weights, "state": state, "param_groups": optimizer.param_groups}
+    return Record(type(optimizer).__name__, {Label(name): part for name, part in parts.items()})
+
+
+def is_random_state(obj: object) -> bool:
+    """Say whether it has the form of what `get_rng_state` returns, on the CPU or on a GPU."""
+    is_bytes = isinstance(obj, torch.Tensor) and obj.dtype is torch.uint8 and obj.dim() == 1
+    return is_bytes and len(obj) in (len(torch.get_rng_state()), 16)  # type: ignore[arg-type]
+
+
 class Shard(NamedTuple):
     shape: tuple[int, ...]  # of the whole
     indices: list[Any]  # for each dimension, those that this rank has
@@ -49,7 +70,7 @@ class Shard(NamedTuple):
 
 def shard_of(obj: Any) -> Shard | None:
     """Return this rank's share of a DTensor. It needs no collective, as the group may be gone."""
-    if not _is_a(obj, "torch.distributed.tensor", "DTensor"):
+    if not any(_is_a(obj, f"torch.distributed.{m}", "DTensor") for m in ("tensor", "_tensor")):
         return None
     mesh, coordinate = obj.device_mesh, obj.device_mesh.get_coordinate()
     if coordinate is None or any(placement.is_partial() for placement in obj.placements):

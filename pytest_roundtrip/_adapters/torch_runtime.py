@@ -73,8 +73,13 @@ def sample() -> object:
     return pickle.loads(pickle.dumps(torch.nn.Parameter(torch.zeros(1, device="cpu"))))
 
 
-def seed(value: int = 0) -> None:
-    torch.manual_seed(value)
+def seed() -> None:
+    torch.manual_seed(0)
+
+
+def seed_anew() -> None:
+    """Give it a state of its own, as a new process has."""
+    torch.default_generator.seed()
 
 
 def random_digests() -> dict[str, int]:
@@ -82,18 +87,8 @@ def random_digests() -> dict[str, int]:
     return {whose: xxh3_64_intdigest(host_bytes(state)) for whose, state in states.items()}
 
 
-def limit_threads(count: int) -> None:
-    torch.set_num_threads(count)
-
-
-def watch_steps(*arguments: Any) -> None:
-    from .torch_steps import StepWatch
-
-    StepWatch(*arguments)
-
-
 def prepare_child() -> None:
-    limit_threads(1)  # the thread pool is gone, and a large operation would wait for it
+    torch.set_num_threads(1)  # the thread pool is gone, and a large operation would wait for it
 
 
 @cache

@@ -48,7 +48,7 @@ class Known:
             return False
         if self.match is not None and not re.search(self.match, finding.message):
             return False
-        if self.path == "result" and finding.path.startswith("result"):
+        if self.path == "result" and not finding.path.startswith(("obj", "use(obj)")):
             return True
         return self.path is None or Ignore(self._paths()).covers_path(finding._detail.steps)
 

@@ -105,9 +105,9 @@ class Layers:
             raise self._nothing_in_common("devices")
         return tuple(dict.fromkeys(common))
 
-    def options(self, only: str | None = None, default_raises: Refusal | None = None) -> Options:
+    def options(self, only: tuple[str, ...] = (), default_raises: Refusal | None = None) -> Options:
         merged = self._merged()
-        names = (only,) if only else self.serializers()
+        names = only or self.serializers()
         raises = merged.get("raises") or default_raises
         if merged.get("match") and not raises:
             raise OptionError("match: needs raises=, or roundtrip.unsupported()")

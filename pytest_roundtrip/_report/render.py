@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Final
 
@@ -49,6 +49,7 @@ def render(
     can_rerun: bool,
     own_title: str | None,
     own_advice: Sequence[str],
+    passes: Mapping[str, str],
 ) -> str:
     failed = {finding.serializer for finding in findings}
     xfailed = {finding.serializer for finding, _ in expected}
@@ -60,7 +61,7 @@ def render(
     else:
         rows += _capped(_rows(("note", note, "") for note in notes), "notes")
     if passed and rows:
-        rows.append(("ok", names(passed), ""))
+        rows.append(("ok", names(passed), passes.get(passed[0], "") if len(passed) == 1 else ""))
 
     total = plural(len(serializers), "serializer")
     if findings:
@@ -80,7 +81,7 @@ def render(
         *(own_advice if own_title else advice.lines(findings)),
         *remarks,
     ]
-    if findings and len(serializers) > 1 and can_rerun:
+    if findings and len(serializers) > 1 and can_rerun and not own_title:
         lines.append(f"Rerun one with --roundtrip-serializers={findings[0].serializer}")
     return "\n".join(map(printable, lines))
 

@@ -31,6 +31,8 @@ class Report:
     # A first line for a failure, and the lines after its findings, in place of the usual ones.
     _title: str | None = None
     _advice: tuple[str, ...] = ()
+    # By a serializer without findings, what it has passed.
+    _passed: dict[str, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -55,6 +57,7 @@ class Report:
             self._can_rerun,
             self._title,
             self._advice,
+            self._passed,
         )
 
     def __repr__(self) -> str:

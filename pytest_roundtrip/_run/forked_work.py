@@ -48,7 +48,7 @@ class ChildSetup:
         """Fork a child that waits for tasks. Raises ForkError if the system refuses."""
         self.before_fork()
         if any(new_process.is_needed(self.original, codec) for codec in self.codecs):
-            client.start()  # now, so that it outlives the child
+            client.FOR_LOADS.start()  # now, so that it outlives the child
         return Child.fork(self._serve, self.original.options.timeout)
 
     def before_fork(self) -> None:

@@ -135,9 +135,11 @@ def _ask_worker(
     environment = ImportEnvironment.current(original.options.test_modules())
     chain, timeout = _warm_imports(original, codec, data, environment), original.options.timeout
     with shared_memory_kept(original.record):
-        reply = _listen(client.start_job(work, chain, environment, timeout, descriptors), guard)
+        reply = _listen(
+            client.FOR_LOADS.start_job(work, chain, environment, timeout, descriptors), guard
+        )
         if ChildExit in reply and reply[ChildExit].is_due_to_the_fork:
-            fresh = client.start_job_without_fork(work, environment, timeout, descriptors)
+            fresh = client.FOR_LOADS.start_job_without_fork(work, environment, timeout, descriptors)
             return _listen(fresh, guard)
     return reply
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
 from .._attempt import attempt
@@ -15,8 +16,8 @@ from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot.model import Snapshot
 from .._snapshot.recorder import Recorder
-from .._system.channel import Send
-from .._system.child import Step
+from .._system.channel import Channel, Send
+from .._system.child import Step, sender
 from .._system.raised import Raised
 from .._text import describe_error
 from .._use import conditions
@@ -64,8 +65,8 @@ class WorkerJob:
     compare: str
     prints_copy: bool
 
-    def run(self, descriptors: list[int], send: Send) -> None:
-        guard, codec, data = self._prepare(descriptors, send)
+    def run(self, descriptors: list[int], channel: Channel) -> None:
+        guard, codec, data = self._prepare(descriptors, send := sender(channel))
         load, record = partial(attempt, codec.loads, data), partial(self._record, guard, send)
         error, probed, used = examine(load, record, guard)
         if error is None:
@@ -78,9 +79,11 @@ class WorkerJob:
         del error, probed
         send(Blocked([harm for harm in guard.finish()[0] if harm.step != SEARCH]))
 
-    def use_in_workers(self, in_each_worker: bytes, descriptors: list[int], send: Send) -> None:
+    def use_in_workers(
+        self, in_each_worker: bytes, descriptors: list[int], channel: Channel
+    ) -> None:
         """Give the copy to a data loader, whose workers call `use`."""
-        guard, codec, data = self._prepare(descriptors, send)
+        guard, codec, data = self._prepare(descriptors, send := sender(channel))
 
         def record(_: object) -> Trial:
             adapters, use = unpack(self.adapters_and_use, "`use` or an adapter")
@@ -92,13 +95,15 @@ class WorkerJob:
         if error := examine(partial(attempt, codec.loads, data), record, guard).error:
             send(loader_workers.failed(error))
 
-    def replay(self, descriptors: list[int], send: Send) -> None:
+    def replay(self, descriptors: list[int], channel: Channel) -> None:
         """Report each step of a load that crashed."""
-        guard, _, data = self._prepare(descriptors, send)
+        guard, _, data = self._prepare(descriptors, send := sender(channel))
         guard.step(LOAD)
         attempt(watch_load, data, send)
 
     def _prepare(self, descriptors: list[int], send: Send) -> tuple[WorkerGuard, Codec, Any]:
+        # A tracker of its own would unlink the shared memory that a copy attaches to.
+        resource_tracker.register = resource_tracker.unregister = lambda *_: None
         guard = WorkerGuard(send, HarmWatch(self.resources, {}, self.new_files))
         send(Step("before_load", OWN_WORK_SECONDS))  # unwatched, as it is the test's own code
         if self.before_load and (error := attempt(unpack(self.before_load, "`before_load`"))[1]):

@@ -1,10 +1,8 @@
 """Look at a class, and read its instances' attributes, without running their code."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from importlib.machinery import PathFinder
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -138,14 +136,3 @@ def is_installed(module: object) -> bool:
     # `vars` would make a lazy module import itself.
     file = str(object.__getattribute__(module, "__dict__").get("__file__", sys.base_prefix))
     return file.startswith(sys.base_prefix) or "site-packages" in file
-
-
-def is_own_code(module_name: str) -> bool:
-    """Say whether a module is the project's own: neither Python's, nor an installed package's."""
-    package = module_name.partition(".")[0]
-    if package in sys.stdlib_module_names - {"__main__"}:
-        return False
-    module = sys.modules.get(package)
-    spec = getattr(module, "__spec__", None) if module else PathFinder.find_spec(package)
-    location = spec and (spec.origin or list(spec.submodule_search_locations or ()))
-    return not re.search(r"[/\\](site|dist)-packages[/\\]", str(location))

@@ -2,6 +2,8 @@
 
 import dis
 import gc
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
@@ -19,6 +21,9 @@ from .classes import HEAP_TYPE, attributes, find, flags, mro, namespace
 _COLLECTIONS: Final = (tuple, list, set, frozenset, dict)
 _WITHOUT_CODE: Final = (MemberDescriptorType, GetSetDescriptorType, MethodDescriptorType)
 _COMPARISONS: Final = {"IS_OP": "is", "COMPARE_OP": "=="}
+_ASSIGNMENT: Final = re.compile(
+    b"[%s]" % re.escape(bytes([dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]]))
+)
 _MOST_WRAPPERS: Final = 4
 
 
@@ -26,7 +31,6 @@ class Uses(NamedTuple):
     """The attributes that some code uses, on whichever object."""
 
     read: frozenset[str]
-    assigned: frozenset[str]  # or deleted
     assigned_to_self: frozenset[str]
     given_a_value: frozenset[str]  # assigned anything but a literal None
     spelt_out: frozenset[str]  # its strings, which may reach `setattr` or `__dict__`
@@ -93,15 +97,33 @@ def uses(code: CodeType) -> Uses:
     )
     return Uses(
         frozenset(each.argval for each in steps if each.opname in ("LOAD_ATTR", "LOAD_METHOD")),
-        frozenset(each.argval for each in steps if each.opname in ("STORE_ATTR", "DELETE_ATTR")),
         frozenset(own),
         frozenset(valued),
         frozenset(strings(code.co_consts)),
     )
 
 
+def assigned(code: CodeType) -> set[str]:
+    """Return the attributes that it assigns or deletes. This is far quicker than `dis`."""
+    raw, found = code.co_code, set()
+    for match in _ASSIGNMENT.finditer(raw[::2]):
+        at = 2 * match.start()
+        high = raw[at - 1] if at and raw[at - 2] == dis.EXTENDED_ARG else 0
+        found.add(code.co_names[high << 8 | raw[at + 1]])
+    return found
+
+
 def assigns(code: CodeType, name: str) -> bool:
-    return name in code.co_names and name in uses(code).assigned
+    return name in code.co_names and name in assigned(code)
+
+
+def annotated(cls: type) -> list[str]:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return list(annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF))
+    annotations = namespace(cls).get("__annotations__")
+    return list(annotations) if type(annotations) is dict else []
 
 
 def may_assign(code: CodeType, name: str) -> bool:

@@ -1,11 +1,11 @@
 """Classes and functions that are pickled by value: their name and their definition."""
 
-import sys
 from types import CodeType, FunctionType
 from typing import Final
 
 from .._text import type_name
 from .classes import namespace
+from .code import annotated
 from .parts import Label, Parts, Text, fact
 
 NAME: Final = fact("name")
@@ -28,16 +28,7 @@ def class_parts(cls: type) -> Parts:
         if type_name(type(member)) not in ("member_descriptor", "getset_descriptor"):
             parts[Label(name)] = member
     # Python 3.14 makes them lazily, so a class rebuilt by value holds them in another form.
-    return parts | {fact("annotated names", "metadata"): " ".join(_annotated(cls))}
-
-
-def _annotated(cls: type) -> list[str]:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return list(annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF))
-    annotations = namespace(cls).get("__annotations__")
-    return list(annotations) if type(annotations) is dict else []
+    return parts | {fact("annotated names", "metadata"): " ".join(annotated(cls))}
 
 
 def is_generated(function: FunctionType) -> bool:

@@ -37,7 +37,7 @@ def filled_by_hash(cls: type, cached: frozenset[str]) -> frozenset[str]:
     uses, names = code.uses(method.__code__), method.__code__.co_names
     assigns_by_name = any("setattr" in name or name in ("__dict__", "vars") for name in names)
     spelt_out = filter(str.isidentifier, uses.spelt_out) if assigns_by_name else ()
-    return uses.assigned.union(cached & uses.read, spelt_out)
+    return frozenset(code.assigned(method.__code__)).union(cached & uses.read, spelt_out)
 
 
 def is_hash_of(obj: object, value: object) -> bool:

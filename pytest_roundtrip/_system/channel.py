@@ -95,8 +95,11 @@ class Channel:
             end.detach()
 
 
-def readable(channels: Sequence[Channel], seconds: float | None) -> list[Channel]:
-    """Wait until some channels have a message or are closed, and return those."""
+def readable(channels: Sequence[Any], seconds: float | None) -> list[Any]:
+    """Wait until some channels have a message or are closed, and return those.
+
+    Anything else with a `reader` may be among them, except on Windows.
+    """
     if sys.platform == "win32":
         if not (ready := list(filter(_pipe_is_readable, channels))):
             time.sleep(min(seconds or 0, 0.005))

@@ -56,7 +56,7 @@ class ChildExit(NamedTuple):
     def _frames(self) -> Iterator[re.Match[str]]:
         """Yield the stack from the innermost frame to where the checker called in."""
         for frame in _FRAME.finditer(self.output, len(self.printed)):
-            if re.search(r"pytest_roundtrip[/\\]_(attempt|run|resume)", frame["file"]):
+            if re.search(r"pytest_roundtrip[/\\]_(attempt|run|training)", frame["file"]):
                 return
             if not _MACHINERY.search(frame["file"]):
                 yield frame

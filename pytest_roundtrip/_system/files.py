@@ -31,6 +31,11 @@ def write(path: str, contents: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def write_unsynced(path: str, contents: bytes, mode: str = "w") -> None:
+    with FileIO(path, mode) as file:
+        write_all(file.fileno(), contents)
+
+
 def write_all(descriptor: int, contents: bytes) -> None:
     left = memoryview(contents)
     while left:

@@ -2,16 +2,17 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Final, NoReturn, Protocol
 
 from . import files
 from .channel import Channel
-from .real import os, signal, subprocess, time
+from .real import fcntl, os, signal, subprocess, time
 
 _FUTEX: Final = {"x86_64": "202", "aarch64": "98", "riscv64": "98", "ppc64le": "221"}
+_STOP_SECONDS: Final = 2  # a process that waits for its stopped vfork never stops
 _FUTEX_PRIVATE: Final = 128  # no other process can release this lock
 
 
@@ -44,12 +45,93 @@ def can_fork() -> bool:
     return hasattr(os, "fork") and callable(getattr(sys.modules["os"], "fork", None))
 
 
-def _signal(pid: int, number: int, send: Callable[[int, int], None]) -> None:
-    """Send the plugin's only signals. To `killpg`, 1 stands for every process of the user."""
+def _checked(pid: int) -> int:
+    """To `killpg`, and as a descriptor's owner, 1 stands for every process of the user."""
     if type(pid) is not int or pid <= 1:
         raise ValueError(f"{pid!r} is not the id of a process that was started here")
+    return pid
+
+
+def _signal(pid: int, number: int, send: Callable[[int, int], None]) -> None:
+    """Send the plugin's only signals."""
+    pid = _checked(pid)
     with suppress(OSError):
         send(pid, number)
+
+
+def stop_when_readable(descriptor: int, group: int) -> None:
+    """Have the system stop a process group whenever the descriptor gets something to read."""
+    if sys.platform == "linux":
+        fcntl.fcntl(descriptor, fcntl.F_SETOWN, -_checked(group))
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGSTOP)
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+
+
+class Groups:
+    """Process groups that were started here, and that are stopped and continued together."""
+
+    def __init__(self, leaders: Sequence[int]) -> None:
+        self.leaders, self.members = leaders, list(leaders)
+        self.seen = set(map(str, leaders))
+
+    def stop(self) -> None:
+        """Return once no thread of theirs runs."""
+        deadline, pause = time.monotonic() + _STOP_SECONDS, 0.00002
+        while not self._are_stopped() and time.monotonic() < deadline:
+            for leader in self.leaders:
+                _signal(leader, signal.SIGSTOP, os.killpg)
+            time.sleep(pause := min(pause * 1.5, 0.01))
+
+    def let_go_on(self) -> None:
+        for leader in self.leaders:
+            _signal(leader, signal.SIGCONT, os.killpg)
+
+    def _are_stopped(self) -> bool:
+        for name in filter(str.isdigit, set(os.listdir("/proc")) - self.seen):
+            self.seen.add(name)
+            with suppress(OSError):
+                self.members += [int(name)] if os.getpgid(int(name)) in self.leaders else []
+        for pid in list(self.members):
+            try:
+                threads = os.listdir(f"/proc/{pid}/task")
+                states = [_state(f"/proc/{pid}/task/{thread}") for thread in threads]
+                is_member = os.getpgid(pid) in self.leaders
+            except OSError:
+                is_member = False
+            if not is_member:
+                self.members.remove(pid)
+            elif any(state not in b"TtZX" for state in states):
+                return False
+        return True
+
+    def open_flags(self, path: str) -> int | None:
+        """Return the flags with which one of the stopped processes has it open for writing."""
+        for pid in self.members:
+            with suppress(OSError):
+                for name in reversed(os.listdir(f"/proc/{pid}/fd")):
+                    if os.readlink(f"/proc/{pid}/fd/{name}") == path:
+                        flags = int(files.read(f"/proc/{pid}/fdinfo/{name}").split()[3], 8)
+                        if flags & (os.O_WRONLY | os.O_RDWR):
+                            return flags
+        return None
+
+
+def _state(folder: str) -> bytes:
+    """Return the letter for the state of the process or thread with this folder in `/proc`."""
+    try:
+        return files.read(f"{folder}/stat").rpartition(b")")[2].split()[0]
+    except OSError:
+        return b"X"
+
+
+def other_threads() -> list[str]:
+    """Return the names of this process's other threads, native ones too. It needs `/proc`."""
+    names = []
+    with suppress(OSError):
+        for thread in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
+            with suppress(OSError):
+                names.append(files.read(f"/proc/self/task/{thread}/comm").decode().strip())
+    return names
 
 
 def wait_for_exit(process: Process, seconds: float) -> int | None:
@@ -152,10 +234,7 @@ def start_python(
 
 def is_running(pid: int) -> bool:
     """Say whether any process has this id and hasn't ended. It is false without `/proc`."""
-    try:
-        return files.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[0] not in b"ZX"
-    except OSError:
-        return False
+    return _state(f"/proc/{pid}") not in b"ZX"
 
 
 def can_see_lock_waits() -> bool:

@@ -46,6 +46,10 @@ class Raised(NamedTuple):
         error.args = (self.text,)
         if kind.__name__ in ("Skipped", "Failed", "XFailed"):  # what a test runner reads
             error.__init__(self.text)
+        elif message_of(error) != self.text and module_of(kind) != "builtins":
+            members = {"__str__": lambda _: self.text, "__module__": module_of(kind)}
+            with suppress(TypeError):  # its own text needs attributes that it lacks here
+                error.__class__ = type(kind.__name__, (kind,), members | {"__slots__": ()})
         return error
 
     def raise_here(self) -> NoReturn:

@@ -1,14 +1,15 @@
 """The global state that a use's result depends on: above all, the random generators."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from .. import _libraries
+from .._system.imports import on_import
 from .._system.real import pickle
-from .imports import on_later_import
 
 Conditions = dict[str, Any]
 
@@ -56,10 +57,26 @@ def pack(conditions: Conditions) -> dict[str, bytes]:
 def unpack(packed: dict[str, bytes]) -> Conditions:
     """Load them in another process. A library that only the use imports gets its state then."""
 
-    def restore_later(name: str, runtime: ModuleType) -> None:
-        if name in packed:
-            runtime.set_state(pickle.loads(packed[name]))
-
-    on_later_import(restore_later)
+    for name in packed.keys() & _libraries.RUNTIMES.keys():
+        if not _libraries.is_imported(name):
+            on_import(name, partial(_restore_packed, name, packed[name]))
     wanted = (name for name in packed if name == "random" or _libraries.is_imported(name))
     return {name: pickle.loads(packed[name]) for name in wanted}
+
+
+def _restore_packed(library: str, packed: bytes, _: ModuleType) -> None:
+    _libraries.load(_libraries.RUNTIMES[library]).set_state(pickle.loads(packed))
+
+
+def on_library_import(set_up: Callable[[Any], object]) -> None:
+    """Call `set_up` with each library's runtime: now, or once the library is imported."""
+    for name, runtime in _libraries.RUNTIMES.items():
+        on_import(name, lambda _, runtime=runtime: set_up(_libraries.load(runtime)))  # type: ignore[misc]
+
+
+def random_digests() -> dict[str, int]:
+    """Return a digest of each global generator's state, by whose it is."""
+    states = {"Python's random": hash(random.getstate()[1])}
+    for _, runtime in _libraries.runtimes():
+        states |= runtime.random_digests()
+    return states

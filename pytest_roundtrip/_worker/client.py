@@ -2,8 +2,9 @@
 
 import atexit
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import takewhile
 from typing import Any, Final
 
 from .._errors import WorkerError
@@ -21,57 +22,144 @@ _PROGRAM: Final = (
     "import sys; _, *sys.path[:] = sys.argv; del sys.argv[1:];"
     "from pytest_roundtrip._worker import server; server.{}()"
 )
-
-# The warm interpreter, by the pid of the process that started it.
-_warm: Final[dict[int, Child]] = {}
+_running: Final[set["Interpreter"]] = set()
 
 
-def start_job(
-    work: Work,
-    chain: Sequence[Imports],
-    environment: ImportEnvironment,
-    timeout: float,
-    descriptors: Sequence[int] = (),
-    variables: dict[str, str] | None = None,
-) -> Child:
-    """Start `work` in a fork of the warm process that has made the imports of `chain`.
+class Interpreter:
+    """A warm interpreter. Forks that are made after `start` can use it too."""
 
-    `variables` take the place of the environment's, for the work alone.
-    """
-    own = environment._replace(environment=variables or environment.environment)
-    if not processes.can_fork():
-        return start_job_without_fork(work, own, timeout, descriptors)
-    if not _warm or os.getpid() in _warm:
-        start()
-    try:
-        child = _take_child(chain, environment, timeout)
-    except (EOFError, OSError):  # it was killed, and hadn't ended yet
-        shut_down()
-        start()
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        """Without `variables`, it gets this process's, with another hash seed."""
+        self.variables = variables
+        self.root: Child | None = None
+        self.owner = 0  # the process that started it
+        self.refused: dict[Imports, str] = {}  # each with the module that a fork can't have
+
+    def start(self) -> None:
+        """Start it, unless it runs."""
+        is_own = self.owner == os.getpid()
+        if self.root is None or (is_own and self.root.process.status() is not None):
+            self.shut_down()
+            self.root, self.owner = self._start("serve_forks", IMPORT_SECONDS), os.getpid()
+            _running.add(self)
+
+    def shut_down(self) -> None:
+        root, self.root = self.root, None
+        _running.discard(self)
+        if root and self.owner == os.getpid():  # a forked process must leave its parent's alone
+            root.close()
+
+    def start_job(
+        self,
+        work: Work,
+        chain: Sequence[Imports],
+        environment: ImportEnvironment,
+        timeout: float,
+        descriptors: Sequence[int] = (),
+    ) -> Child:
+        """Start `work` in a fork of the warm process that has made the imports of `chain`."""
+        if not processes.can_fork():
+            return self.start_job_without_fork(work, environment, timeout, descriptors)
+        self.start()
         try:
-            child = _take_child(chain, environment, timeout)
-        except (EOFError, OSError):
-            printed = files.read_tail(_warm[os.getpid()].output)[-500:]
-            raise WorkerError(f"the new interpreter did not start: {printed}") from None
-    return _with_job(child, work, own, descriptors)
+            child = self._take_child(chain, environment, timeout)
+        except (EOFError, OSError):  # it was killed, and hadn't ended yet
+            self.shut_down()
+            self.start()
+            try:
+                child = self._take_child(chain, environment, timeout)
+            except (EOFError, OSError):
+                printed = files.read_tail(self.root.output)[-500:] if self.root else ""
+                raise WorkerError(f"the new interpreter did not start: {printed}") from None
+        return _with_job(child, work, environment, descriptors)
+
+    def start_job_without_fork(
+        self, work: Work, where: ImportEnvironment, timeout: float, descriptors: Sequence[int] = ()
+    ) -> Child:
+        """Start `work` in a new interpreter, which makes all its imports itself."""
+        return _with_job(self._start("serve_one_job", timeout), work, where, descriptors)
+
+    @contextmanager
+    def warming_up(self, chain: Sequence[Imports], where: ImportEnvironment) -> Iterator[None]:
+        """Have the chain's imports made meanwhile, and wait for them at the end."""
+        self.start()
+        chain = list(takewhile(lambda imports: imports not in self.refused, chain))
+        with closing(self._connect([], where)) as connection:
+            with suppress(OSError):
+                for imports in chain:
+                    connection.send(Branch(imports, where))
+            yield
+            with suppress(EOFError, OSError):
+                for imports in chain:
+                    self._await_branch(connection, imports)
+
+    def _await_branch(self, connection: Channel, imports: Imports) -> None:
+        if module := _answer(connection, IMPORT_SECONDS):
+            self.refused[imports] = module
+            raise EOFError
+
+    def _start(self, function: str, timeout: float) -> Child:
+        seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+        variables = self.variables or {**os.environ, "PYTHONHASHSEED": seed}
+        return start_python(["-c", _PROGRAM.format(function), *sys.path], variables, timeout)
+
+    def _connect(self, chain: Sequence[Imports], environment: ImportEnvironment) -> Channel:
+        """Connect to the last warm process of the chain whose imports work ahead of a fork."""
+        assert self.root is not None
+        connection, far = Channel.pair()
+        with ExitStack() as on_failure:
+            on_failure.callback(connection.close)
+            try:
+                self.root.channel.send_descriptors([far.reader])
+            finally:
+                far.close()
+            _answer(connection, IMPORT_SECONDS)
+            for position, imports in enumerate(chain):
+                if imports in self.refused:
+                    break
+                try:
+                    connection.send(Branch(imports, environment))
+                    self._await_branch(connection, imports)
+                except (EOFError, OSError):  # the job makes these imports itself
+                    return self._connect(chain[:position], environment)
+            on_failure.pop_all()
+        return connection
+
+    def _take_child(
+        self, chain: Sequence[Imports], environment: ImportEnvironment, timeout: float
+    ) -> Child:
+        connection = self._connect(chain, environment)
+        with ExitStack() as on_failure:
+            on_failure.callback(connection.close)
+            connection.send(Fork())
+            process = _RemoteProcess(_answer(connection, IMPORT_SECONDS), connection)
+            channel, output = connection.receive_descriptors(2)
+            on_failure.pop_all()
+        return Child(process, Channel(channel), output, timeout)
 
 
-def warm_up(chain: Sequence[Imports], environment: ImportEnvironment) -> bool:
-    """Make the chain's imports now, and say whether all of them work ahead of a fork."""
-    if processes.can_fork():
-        start()
-        with suppress(EOFError, OSError):
-            connection, length = _connect(chain, environment)
-            connection.close()
-            return length == len(chain)
-    return False
+FOR_LOADS: Final = Interpreter()
 
 
-def start_job_without_fork(
-    work: Work, environment: ImportEnvironment, timeout: float, descriptors: Sequence[int] = ()
+@atexit.register
+def shut_down() -> None:
+    for each in list(_running):
+        each.shut_down()
+
+
+def start_python(
+    arguments: Sequence[object], variables: Mapping[str, str], timeout: float
 ) -> Child:
-    """Start `work` in a new interpreter, which makes all its imports itself."""
-    return _with_job(_start_interpreter("serve_one_job", timeout), work, environment, descriptors)
+    (near, far), output = Channel.pair(), files.open_scratch()
+    try:
+        process = processes.start_python(list(map(str, arguments)), variables, far, output)
+    except OSError as error:
+        near.close()
+        os.close(output)
+        raise WorkerError(f"the new interpreter did not start: {error}") from error
+    finally:
+        far.close()
+    return Child(process, near, output, timeout)
 
 
 def _with_job(
@@ -83,69 +171,6 @@ def _with_job(
         child.send(Job(packed, environment, len(descriptors)), descriptors)
         on_failure.pop_all()
     return child
-
-
-def _start_interpreter(function: str, timeout: float) -> Child:
-    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
-    arguments = ["-c", _PROGRAM.format(function), *map(str, sys.path)]
-    (near, far), output = Channel.pair(), files.open_scratch()
-    try:
-        environment = {**os.environ, "PYTHONHASHSEED": seed}
-        return Child(
-            processes.start_python(arguments, environment, far, output), near, output, timeout
-        )
-    except OSError as error:
-        near.close()
-        os.close(output)
-        raise WorkerError(f"the new interpreter did not start: {error}") from error
-    finally:
-        far.close()
-
-
-def start() -> None:
-    """Start the warm interpreter if need be. Forks that are made later can use it too."""
-    if (own := _warm.get(os.getpid())) is None or own.process.status() is not None:
-        shut_down()
-        _warm[os.getpid()] = _start_interpreter("serve_forks", IMPORT_SECONDS)
-
-
-@atexit.register
-def shut_down() -> None:
-    while _warm:
-        owner, worker = _warm.popitem()
-        if owner == os.getpid():  # a forked process must leave its parent's alone
-            worker.close()
-
-
-def _connect(chain: Sequence[Imports], environment: ImportEnvironment) -> tuple[Channel, int]:
-    """Connect to the last warm process of the chain that works, and say how far along it is."""
-    connection, far = Channel.pair()
-    with ExitStack() as on_failure:
-        on_failure.callback(connection.close)
-        try:
-            next(iter(_warm.values())).channel.send_descriptors([far.reader])
-        finally:
-            far.close()
-        _answer(connection, IMPORT_SECONDS)
-        for position, imports in enumerate(chain):
-            try:
-                connection.send(Branch(imports, environment))
-                _answer(connection, IMPORT_SECONDS / 4)
-            except (EOFError, OSError):  # these imports fail ahead of a fork, so the job makes them
-                return _connect(chain[:position], environment)
-        on_failure.pop_all()
-    return connection, len(chain)
-
-
-def _take_child(chain: Sequence[Imports], environment: ImportEnvironment, timeout: float) -> Child:
-    connection, _ = _connect(chain, environment)
-    with ExitStack() as on_failure:
-        on_failure.callback(connection.close)
-        connection.send(Fork())
-        process = _RemoteProcess(_answer(connection, IMPORT_SECONDS), connection)
-        channel, output = connection.receive_descriptors(2)
-        on_failure.pop_all()
-    return Child(process, Channel(channel), output, timeout)
 
 
 def _answer(connection: Channel, seconds: float) -> Any:

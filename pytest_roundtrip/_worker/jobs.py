@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from .._attempt import attempt
 from .._errors import WorkerError
 from .._serializers import registry
-from .._system.channel import Channel, Send
-from .._system.child import sender
+from .._system.channel import Channel
 from .._system.real import pickle
 from .._text import describe_error
+from . import import_effects
 from .import_environment import ImportEnvironment
 from .warm_imports import Imports
 
-Work = Callable[[list[int], Send], None]  # takes the descriptors that came with it
+Work = Callable[[list[int], Channel], None]  # takes the descriptors that came with it
 
 
 class Job(NamedTuple):
@@ -31,10 +31,11 @@ def do_job(channel: Channel) -> None:
     job: Job = channel.receive()
     descriptors = channel.receive_descriptors(job.descriptors)
     job.environment.enter()
-    pickle.loads(job.work)(descriptors, sender(channel))
+    import_effects.set_variables(import_effects.written)
+    pickle.loads(job.work)(descriptors, channel)
 
 
-class _KeepsFileNames:
+class KeepsFileNames:
     """Mixed into cloudpickle's pickler, which may drop the file names that a traceback needs."""
 
     def reducer_override(self, obj: object) -> Any:
@@ -43,10 +44,10 @@ class _KeepsFileNames:
         return super().reducer_override(obj)  # type: ignore[misc]
 
 
-def pack(value: object, what: str) -> bytes:
+def pack(value: object, what: str, mixin: type = KeepsFileNames) -> bytes:
     """Pickle a function of the user's, or data that may hold one. `what` names it in an error."""
     build: Any = registry.builtin("cloudpickle").pickler
-    _, error = attempt(build(_KeepsFileNames, file := BytesIO()).dump, value)
+    _, error = attempt(build(mixin, file := BytesIO()).dump, value)
     if error is not None:
         raise WorkerError(f"{what} can't be sent to the new interpreter: {describe_error(error)}")
     return file.getvalue()
@@ -60,7 +61,10 @@ def unpack(packed: bytes, what: str) -> Any:
 
 
 class Branch(NamedTuple):
-    """Asks a warm process to pass the connection to a fork of itself with these imports."""
+    """Asks a warm process to pass the connection to a fork of itself with these imports.
+
+    The answer is None, or the module that a fork can't have.
+    """
 
     imports: Imports
     environment: ImportEnvironment

@@ -4,15 +4,12 @@ import codecs
 import faulthandler
 import gc
 import inspect
+import random
 import sys
-import threading
-from contextlib import nullcontext, suppress
-from importlib import import_module
-from multiprocessing import resource_tracker
-from typing import Final, NoReturn
+from contextlib import suppress
+from typing import Final, NamedTuple, NoReturn
 
 from .. import _libraries
-from .._serializers import registry
 from .._snapshot.classes import imported
 from .._snapshot.layouts import Layouts
 from .._snapshot.recorder import Recorder
@@ -20,7 +17,8 @@ from .._system import processes
 from .._system.channel import Channel, readable
 from .._system.child import Child, serve
 from .._system.processes import Process
-from .._system.real import os, time
+from .._system.real import time
+from . import import_effects
 from .jobs import Abort, Branch, End, Fork, Status, do_job
 from .warm_imports import Imports, Stamps, editable_files, stamps
 
@@ -35,16 +33,26 @@ def serve_one_job() -> None:
 
 def serve_forks() -> NoReturn:
     control = _set_up()
-    registry.warm_up()
     codecs.lookup("latin1")  # protocols 0 to 2 store bytes in it, and each job would import it
     _Server(control, {}).run()
 
 
 def _set_up() -> Channel:
     faulthandler.enable(all_threads=False)
-    # A tracker of its own would unlink the shared memory that a copy attaches to.
-    resource_tracker.register = resource_tracker.unregister = lambda *_: None
     return Channel.from_standard_streams()
+
+
+class _Branch(NamedTuple):
+    process: Process
+    control: Channel
+    needed: dict[str, str | None]  # the variables that its imports read, once it has said so
+
+    def serves(self, variables: dict[str, str]) -> bool:
+        with suppress(EOFError, OSError):
+            if readable([self.control], 0):
+                self.needed.update(self.control.receive())
+        is_alike = all(variables.get(name) == value for name, value in self.needed.items())
+        return is_alike and self.process.status() is None
 
 
 class _Server:
@@ -52,7 +60,8 @@ class _Server:
 
     def __init__(self, control: Channel, files: Stamps) -> None:
         self.control, self.files = control, files
-        self.branches: dict[Imports, tuple[Process, Channel]] = {}  # the least recently used first
+        self.branches: dict[Imports, _Branch] = {}  # the least recently used first
+        self.random = random.getstate()  # an import may have set it, and a fork seeds it anew
         self.clients: dict[Channel, Process | None] = {}  # each with the child that it was given
         self.exiting: dict[Process, float] = {}  # each with the time at which it is killed
         self.spare: Child | None = None  # forked ahead, so that the next job needn't wait
@@ -131,71 +140,66 @@ class _Server:
             self._close_inherited()
             if not readable([channel], 0):  # a fork's libraries are unmapped, and there is time
                 Recorder(1000).record([runtime.sample() for _, runtime in _libraries.runtimes()])
+            random.setstate(self.random)
             do_job(channel)
 
         return Child.fork(work, timeout=0)
 
     def _close_inherited(self) -> None:
-        for channel in (self.control, *self.clients, *(pair[1] for pair in self.branches.values())):
+        for channel in (self.control, *self.clients, *(b.control for b in self.branches.values())):
             channel.close()
         if self.spare:
             self.spare.release()
 
     def _pass_on(self, client: Channel, request: Branch) -> None:
         imports = request.imports
-        if not imports.fingerprint and sys.modules.keys() >= {*imports.modules}:
+        if not imports.fingerprint and sys.modules.keys() >= set(imports.modules):
             client.send(None)
             return
-        if imports in self.branches and self.branches[imports][0].status() is not None:
+        variables = request.environment.environment
+        if imports in self.branches and not self.branches[imports].serves(variables):
             self._end_branch(imports)
         if imports not in self.branches:
             if len(self.branches) >= _MOST_BRANCHES:
                 self._end_branch(next(iter(self.branches)))
-            request.environment.enter()
-            self.branches[imports] = self._fork_branch(imports)
-        self.branches[imports] = _, control = self.branches.pop(imports)
-        control.send_descriptors([client.reader])
+            self.branches[imports] = self._fork_branch(request)
+        self.branches[imports] = branch = self.branches.pop(imports)
+        branch.control.send_descriptors([client.reader])
         del self.clients[client]
         client.close()
 
-    def _fork_branch(self, imports: Imports) -> tuple[Process, Channel]:
+    def _fork_branch(self, request: Branch) -> _Branch:
         near, far = Channel.pair()
 
         def work() -> None:
             near.close()
             self._close_inherited()
+            random.setstate(self.random)
+            request.environment.enter()
+            import_effects.set_variables(import_effects.written)
             before = set(sys.modules)
-            _import(imports)
+            if refused := import_effects.make(request.imports):
+                Channel(*far.receive_descriptors(1)).send(refused)
+                return
+            _prepare_libraries()
+            far.send(import_effects.needed)
             _Server(far, self.files | stamps(editable_files(sys.modules.keys() - before))).run()
 
         try:
-            return processes.fork(work), near
+            return _Branch(processes.fork(work), near, {})
         finally:
             far.close()
 
     def _end_branch(self, imports: Imports) -> None:
-        process, control = self.branches.pop(imports)
-        control.close()
-        process.end(_EXIT_SECONDS)
+        branch = self.branches.pop(imports)
+        branch.control.close()
+        branch.process.end(_EXIT_SECONDS)
 
 
-def _import(imports: Imports) -> None:
-    """Import the modules. Raises if a fork would not get all that they did."""
-    os.environ.update(_libraries.IMPORT_ONLY_ENVIRONMENT)
-    for name in imports.modules:
-        with suppress(Exception) if imports.may_fail else nullcontext():
-            import_module(name)
+def _prepare_libraries() -> None:
+    """Load the adapters and study the commonest classes, or each job would do that again."""
     for library in _libraries.SLOW_IMPORTS:
         _libraries.adapter_modules(library)
-    list(_libraries.runtimes())
-    # Or each job would study these classes again.
     common = (imported(*name.rsplit(".", 1)) for name in _libraries.INERT)
     for cls in filter(inspect.isclass, common):
         Layouts().of(cls)
-    if threading.active_count() > 1:
-        raise RuntimeError("an import started a thread")
-    if devices := _libraries.devices():
-        trial = processes.fork(lambda: os._exit(bool(devices.lost_to_fork())))
-        if processes.wait_for_exit(trial, 60) != 0:
-            trial.end()
-            raise RuntimeError("an import started a device")

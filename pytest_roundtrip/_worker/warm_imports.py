@@ -4,12 +4,11 @@ import io
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from .._libraries import ARRAY_LIBRARIES, SLOW_IMPORTS
-from .._snapshot.classes import imported, is_installed, is_own_code, mro, namespace
+from .._snapshot.classes import imported, is_installed, mro, namespace
 from .._system.real import os, pickle
 from .._text import module_of
 from .import_environment import ImportEnvironment
@@ -23,18 +22,28 @@ _ALREADY_THERE: Final = (_PLAIN_PACKAGES - {*ARRAY_LIBRARIES, "joblib"}) | {"__m
 _LOAD_HOOKS: Final = frozenset(
     {"__setstate__", "__new__", "__reduce__", "__reduce_ex__", "__hash__"}
 )
+_SERIALIZERS: Final = ("pytest_roundtrip._serializers.dills", "cloudpickle")
 _BY_VALUE: Final = frozenset({"_create_function", "_make_function"})
 
 # By a file's path, what changes when it is edited.
 Stamps = dict[str, tuple[int, int, int]]
 
 
+class Setting(NamedTuple):
+    """A change that a program makes to its environment."""
+
+    name: str
+    value: str | None
+    is_by_the_project: bool  # and not by an installed package
+
+
 class Imports(NamedTuple):
     """Modules that one warm process has imported, with the surroundings that they saw."""
 
-    modules: tuple[str, ...]
+    modules: tuple[str | Setting, ...]  # `module:name` also takes that name from a lazy module
     fingerprint: int = 0
-    may_fail: bool = False  # a module that can't be imported is left to whoever needs it
+    # Whether the job would make them only later, if at all. They may then fail, but may not seed.
+    are_early: bool = False
 
 
 class _OwnCodeRuns(Exception):
@@ -113,7 +122,8 @@ def plan(
     ]
     for name in names:
         packages = packages | _packages_used_by(sys.modules[name])
-    chain = [Imports((*(library for library in SLOW_IMPORTS if library in packages), job_module))]
+    slow = (library for library in SLOW_IMPORTS if library in packages)
+    chain = [Imports((*slow, job_module, *_SERIALIZERS))]
     first = next((i + 1 for i, name in enumerate(names) if not _is_plain(name)), len(names))
     for group in filter(None, (names[:first], names[first:])):
         is_plain = all(map(_is_plain, group))
@@ -135,15 +145,6 @@ def _packages_used_by(module: ModuleType) -> set[str]:
 def fingerprint(where: ImportEnvironment) -> int:
     environment = {k: v for k, v in where.environment.items() if k != "PYTEST_CURRENT_TEST"}
     return hash((*where.path, where.directory, frozenset(environment.items())))
-
-
-def installed_modules() -> list[str]:
-    """Return the imported modules that are Python's or an installed package's, in their order."""
-    is_own = cache(is_own_code)
-    modules = ((n, m) for n, m in list(sys.modules.items()) if issubclass(type(m), ModuleType))
-    specs = ((n, object.__getattribute__(m, "__dict__").get("__spec__")) for n, m in modules)
-    named = (name for name, spec in specs if spec is not None and spec.name == name)
-    return [name for name in named if not is_own(name.partition(".")[0])]
 
 
 def editable_files(modules: Iterable[str]) -> list[str]:

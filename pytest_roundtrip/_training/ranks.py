@@ -18,7 +18,7 @@ _LOST_PEER: Final = re.compile(
 def require_outside_a_rank() -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise OptionError(
-            "resumes() starts its own ranks, so run this test without torchrun, and pass ranks="
+            "this check starts its own ranks, so run this test without torchrun, and pass ranks="
         )
 
 
@@ -35,8 +35,8 @@ def require_available(counts: list[int]) -> None:
         raise OptionError("ranks= needs torch.distributed, which this build of torch doesn't have")
 
 
-def variables(rank: int, count: int, port: int, given: dict[str, str]) -> dict[str, str]:
-    """Return the test's variables, with those of one rank on one machine."""
+def variables(rank: int, count: int, given: dict[str, str]) -> dict[str, str]:
+    """Return the test's variables, with those of one rank on one machine, apart from the port."""
     defaults = {
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "TORCH_NCCL_ASYNC_ERROR_HANDLING": 1,
@@ -49,10 +49,9 @@ def variables(rank: int, count: int, port: int, given: dict[str, str]) -> dict[s
         "GROUP_WORLD_SIZE": 1,
         "ROLE_NAME": "default",
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": port,
         "TORCHELASTIC_RESTART_COUNT": 0,
         "TORCHELASTIC_MAX_RESTARTS": 0,
-        "TORCHELASTIC_RUN_ID": f"roundtrip-{port}",
+        "TORCHELASTIC_RUN_ID": "roundtrip",
         "TORCHELASTIC_USE_AGENT_STORE": True,
     }
     return {name: str(value) for name, value in (defaults | given | own).items()}

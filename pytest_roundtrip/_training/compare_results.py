@@ -1,5 +1,6 @@
 """Compare how two runs ended, value by value, and say what each difference means."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -13,20 +14,25 @@ from .._snapshot.elements import Elements, Rounding, Tolerance
 from .._snapshot.model import NAN, NEGATIVE_ZERO, Cell, NodeKind, Snapshot, is_node
 from .._snapshot.parts import ITEMS, UNREAD, Numbers, Style, Text, fact
 from .._snapshot.places import Place, is_ignored, label_of
-from .roles import Ending, Role
+from .endings import FIRST_OPTIMIZER, RESULT, Ending
+from .roles import Role
 
 _DEFINITIONS: Final = (NodeKind.CLASS, NodeKind.FUNCTION)
+_HELD_BY_FUNCTIONS: Final = ("__closure__", "__defaults__", "__kwdefaults__")
+_ADDRESS: Final = re.compile(r"0x[0-9a-f]{6,}")
 
 
 class Change(NamedTuple):
     place: Place
     message: str
     role: Role
-    # Of each run's cell. Where only one run has the part, those of its container.
-    positions: tuple[int, int]
+    after: object = None  # equal for equal values
+    is_in_both: bool = True
     is_split_by_rank: bool = False
     rounding: Rounding | None = None
-    is_lower_count: bool = False  # a whole number became a smaller one
+    is_fraction: bool = False  # a clock that gives one ticks faster than a run
+    rank: int = 0
+    file: str | None = None  # that it lies in
 
     @property
     def text(self) -> str:
@@ -39,19 +45,33 @@ class _Pair(NamedTuple):
     first: int | None
     second: int | None
     place: Place
-    holder: tuple[int, int] = (0, 0)  # the positions of the cells that hold them
     detour: int = 0
 
-    @property
-    def positions(self) -> tuple[int, int]:
-        return (
-            self.holder if self.first is None or self.second is None else (self.first, self.second)
-        )
 
-
-def changes(first: Ending, second: Ending, ignore: Ignore, tolerance: Tolerance) -> list[Change]:
+def of_results(first: Ending, second: Ending, ignore: Ignore, tolerance: Tolerance) -> list[Change]:
     """Return the differences. Sharing, order and the kind of a container don't count."""
-    return list(_Walk(first, second, ignore, tolerance).run())
+    walk = _Walk(first, second, ignore, tolerance)
+    found = list(walk.run(RESULT, RESULT, Place("result", progress=ignore.start)))
+    walk.leave_out_all_below(RESULT)  # or a part that is ignored there would come up again
+    theirs = _numbered(second.optimizers)
+    for key, at in _numbered(first.optimizers).items():
+        place = Place("optimizer", name="optimizer", trail=((), ".optimizer"))
+        place = place.item(at) if len(first.optimizers) > 1 else place
+        if key in theirs and "optimizer" not in ignore.names:
+            found += walk.run(FIRST_OPTIMIZER + at, FIRST_OPTIMIZER + theirs[key], place)
+    return found
+
+
+def _numbered(optimizers: list[object]) -> dict[tuple[str, int], int]:
+    """Tell those that are alike apart by the order of their last steps."""
+    names = list(map(repr, optimizers))
+    return {(name, names[at:].count(name)): at for at, name in enumerate(names)}
+
+
+def of_files(
+    first: Ending, second: Ending, place: Place, ignore: Ignore, tolerance: Tolerance
+) -> list[Change]:
+    return list(_Walk(first, second, ignore, tolerance).run(RESULT, RESULT, place))
 
 
 class _Walk:
@@ -61,6 +81,7 @@ class _Walk:
         self.matcher = Matcher(self.left, self.right, ignore.names)
         self.partners: dict[int, int] = {}
         self.visited: set[tuple[int, int]] = set()
+        self.left_out: set[int] = set()  # nodes of the first
         self.pending: list[tuple[int, int, _Pair]] = []  # a heap, with the plainest path first
         self.order = count()
         # Keys that are objects are paired last, once other paths have paired those objects.
@@ -68,8 +89,8 @@ class _Walk:
         self.functions = deque[_Pair]()  # their closures come last of all
         self.one_sided: list[_Pair] = []
 
-    def run(self) -> Iterator[Change]:
-        self.pending.append((0, 0, _Pair(0, 0, Place("result", progress=self.ignore.start))))
+    def run(self, first: int, second: int, place: Place) -> Iterator[Change]:
+        self._queue(_Pair(first, second, place), first, second, place)
         while self.pending or self.unordered or self.functions:
             if self.pending:
                 yield from self._compare(heappop(self.pending)[-1])
@@ -77,7 +98,16 @@ class _Walk:
                 self._queue_entries(self.unordered.popleft())
             else:
                 self._queue_closures(self.functions.popleft())
-        yield from filter(None, map(self._whole_parts, self.one_sided))
+        paired = set(self.partners), set(self.partners.values())
+        yield from filter(None, (self._whole_parts(pair, paired) for pair in self.one_sided))
+        self.one_sided = []
+
+    def leave_out_all_below(self, position: int) -> None:
+        pending = [cell[0] for cell in self.left.cells[position : position + 1] if is_node(cell)]
+        while pending:
+            if (node := pending.pop()) not in self.left_out:
+                self.left_out.add(node)
+                pending += self.left.child_nodes(node)
 
     def _cells(self, pair: _Pair) -> tuple[Cell, Cell]:
         return (
@@ -88,7 +118,7 @@ class _Walk:
     def _queue(self, holder: _Pair, first: int | None, second: int | None, place: Place) -> None:
         is_further = place.trail is not holder.place.trail
         detour = holder.detour + (_detour(place) if is_further else 0)
-        pair = _Pair(first, second, place, holder.positions, detour)
+        pair = _Pair(first, second, place, detour)
         if not same_atom(*self._cells(pair)):
             heappush(self.pending, (detour, next(self.order), pair))
 
@@ -97,6 +127,8 @@ class _Walk:
             self._skip(pair)
             return
         before, after = self._cells(pair)
+        if is_node(before) and before[0] in self.left_out:
+            return
         numbers = _as_number(self.left, before), _as_number(self.right, after)
         if is_node(before) and is_node(after):
             self.partners.setdefault(before[0], after[0])
@@ -160,26 +192,21 @@ class _Walk:
                 self._queue(pair, mine.get(name), theirs.get(name), place)
 
     def _queue_closures(self, pair: _Pair) -> None:
-        """Compare what counts and no other path has reached, as a trainer's model may be."""
+        """Compare what no other path has reached, as a trainer's model may be."""
         (i,), (j,) = self._cells(pair)
-        if not (self.left.forms[i].kind is self.right.forms[j].kind is NodeKind.FUNCTION):
-            return
-        theirs = _positions(self.right, j)
-        for label, at in _positions(self.left, i).items():
-            is_closure = label in theirs and getattr(label, "name", "").startswith("__closure__")
-            if is_closure and is_node(cell := self.left.cells[at]):
-                role = _highest_role(self.first, cell[0], set(self.partners))
-                if role > Role.BOOKKEEPING:
+        if self.left.forms[i].kind is self.right.forms[j].kind is NodeKind.FUNCTION:
+            theirs = _positions(self.right, j)
+            for label, at in _positions(self.left, i).items():
+                if label in theirs and getattr(label, "name", "").startswith(_HELD_BY_FUNCTIONS):
                     self._queue(pair, at, theirs[label], pair.place.part(label))
 
     def _items(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
         size, new_size = len(self.left.children(i)), len(self.right.children(j))
-        is_log = size > new_size and i in self.first.returned
-        is_log = is_log and self.left.forms[i].type_name == "list"
+        is_log = size > new_size > 0 and i in self.first.logs
         skipped = size - new_size if is_log else 0
         if is_log:
             message = f"has {new_size:,} of the first run's {size:,} items, as a log does"
-            yield Change(pair.place, message, Role.BOOKKEEPING, pair.positions)
+            yield Change(pair.place, message, Role.NOTE)
         for index in range(skipped, max(size, new_size)):
             first = self.left.starts[i] + index if index < size else None
             second = self.right.starts[j] + index - skipped if index - skipped < new_size else None
@@ -219,13 +246,21 @@ class _Walk:
     def _values(self, pair: _Pair, before: Cell, after: Cell) -> Iterator[Change]:
         sides = (self.left, before), (self.right, after)
         if not same_atom(before, after) and (found := describe(*sides, pair.place, self.tolerance)):
-            yield self._change(pair, found.message, self._role(pair))._replace(
-                rounding=found.rounding, is_lower_count=_is_lower_count(before, after)
+            texts = {_ADDRESS.sub("", each) for each in (before, after) if type(each) is str}
+            is_an_address = type(before) is type(after) is str and len(texts) == 1
+            change = self._change(
+                pair, found.message, Role.NOTE if is_an_address else self._role(pair)
+            )
+            value = after.checksum() if isinstance(after, Elements) else hash(str(after))
+            yield change._replace(
+                rounding=found.rounding,
+                after=value,
+                is_fraction=type(after) is float and after % 1 != 0,
             )
 
     def _role(self, pair: _Pair) -> Role:
         if pair.place.topic:
-            return Role.BOOKKEEPING
+            return Role.NOTE
         sides = (self.first, pair.first), (self.second, pair.second)
         return max(ending.role_at(at) for ending, at in sides if at is not None)
 
@@ -233,9 +268,9 @@ class _Walk:
         is_split = (
             pair.first in self.first.split_by_rank or pair.second in self.second.split_by_rank
         )
-        return Change(pair.place, message, role, pair.positions, is_split)
+        return Change(pair.place, message, role, message, is_split_by_rank=is_split)
 
-    def _whole_parts(self, pair: _Pair) -> Change | None:
+    def _whole_parts(self, pair: _Pair, paired: tuple[set[int], set[int]]) -> Change | None:
         """Describe a part that only one run has. It has the highest role of all that it holds."""
         before, after = self._cells(pair)
         if (
@@ -244,14 +279,14 @@ class _Walk:
             and _is_empty(self.right, after)
         ):
             return None  # as a defaultdict makes on a look-up
-        role, paired = self._role(pair), (self.partners.keys(), set(self.partners.values()))
+        role = self._role(pair)
         for ending, cell, others in zip(
             (self.first, self.second), (before, after), paired, strict=True
         ):
             if is_node(cell) and not pair.place.topic:
-                role = max(role, _highest_role(ending, cell[0], set(others)))
+                role = max(role, _highest_role(ending, cell[0], others))
         found = describe((self.left, before), (self.right, after), pair.place, self.tolerance)
-        return self._change(pair, found.message, role) if found else None
+        return found and self._change(pair, found.message, role)._replace(is_in_both=False)
 
 
 def _detour(place: Place) -> int:
@@ -287,11 +322,6 @@ def _as_number(snapshot: Snapshot, cell: Cell) -> Any:
     return cell if type(cell) in (int, float, bool) else None
 
 
-def _is_lower_count(before: Any, after: Any) -> bool:
-    are_whole = all(type(each) in (int, float) and each % 1 == 0 for each in (before, after))
-    return are_whole and after < before
-
-
 def _alike(before: Any, after: Any) -> tuple[Cell, Cell]:
     """Make cells of two numbers, of one type, so that a tolerance applies to both."""
     if type(before) is not type(after):
@@ -300,12 +330,12 @@ def _alike(before: Any, after: Any) -> tuple[Cell, Cell]:
 
 
 def _highest_role(ending: Ending, node: int, paired: set[int]) -> Role:
-    snapshot, pending, seen, role = ending.snapshot, [node], paired, Role.BOOKKEEPING
+    snapshot, pending, seen, role = ending.snapshot, [node], paired, Role.NOTE
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
             start = snapshot.starts[node]
             positions = range(start, start + len(snapshot.children(node)))
-            role = max(role, *map(ending.role_at, positions), role)
+            role = max([role, *map(ending.role_at, positions)])
             pending += snapshot.child_nodes(node)
     return role

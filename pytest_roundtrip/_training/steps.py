@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._system import files
@@ -25,25 +26,29 @@ class StepRecord(NamedTuple):
     frozen: dict[str, Digest]  # the parameters that the models use and don't train
     # By the number of a parameter, or None for a setting of a group, and the entry's name.
     optimizer: dict[tuple[int | None, str], Any]
-    rates: list[float]
+    rates: list[float | None]  # None in a group that has no such setting
     batch: list[int]  # the hashes of the models' inputs
     modes: dict[str, bool]  # of the modules that were called
     random_before: dict[str, int]  # by whose it is, as the first model was called
     random_after: dict[str, int]
+    is_untouched: bool  # no earlier step of the run has had any of these parameters
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it does more than set an optimizer up."""
+        return bool(self.batch or self.modes or self.weights_before != self.weights_after)
+
+    @property
+    def is_work(self) -> bool:
+        return any(rate is None or rate > 0 for rate in self.rates)
 
 
 def append(path: str, record: StepRecord) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
-    try:
-        files.write_all(descriptor, pickle.dumps(record))
-    finally:
-        os.close(descriptor)
+    files.write_unsynced(path, pickle.dumps(record), "a")
 
 
 def read(path: str) -> Iterator[StepRecord]:
-    """Yield the steps, without those that only set an optimizer up."""
     file = io.BytesIO(data := files.read(path) if os.path.exists(path) else b"")
-    while file.tell() < len(data):
-        step: StepRecord = pickle.load(file)
-        if step.batch or step.modes or step.weights_before != step.weights_after:
-            yield step
+    with suppress(EOFError, pickle.UnpicklingError):  # a run that failed may have been cut short
+        while file.tell() < len(data):
+            yield pickle.load(file)

@@ -8,9 +8,10 @@ from .._snapshot.elements import Tolerance
 from .._text import clip, plural
 from .steps import Digest, StepRecord
 
-Run = Sequence[StepRecord]
+Steps = Sequence[StepRecord]
 
 _MOST_NAMED: Final = 3
+_SCHEDULE: Final = ("learning rate", "training mode")
 _QUESTIONS: Final = {
     "weights": "Is every parameter saved, and loaded before the first step?",
     "optimizer": "Is the optimizer's state in the checkpoint, and loaded?",
@@ -49,12 +50,9 @@ class Cause(NamedTuple):
     subjects: Sequence[str] = ()  # what was seen to differ
 
 
-def find(first: list[Run], resumed: list[Run], tolerance: Tolerance) -> Cause | None:
-    """Explain why the runs ended differently, if their steps show it. Each rank has a `Run`."""
-    if len(first) == len(resumed):
-        pairs = [_Runs(*runs, tolerance) for runs in zip(first, resumed, strict=True)]
-    else:
-        pairs = [_RunsOnOtherRanks(_joined(first), _joined(resumed), tolerance)]
+def find(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> Cause | None:
+    """Explain why the runs ended differently, if their steps show it. Each rank has its own."""
+    pairs = _pairs(first, resumed, tolerance)
     partings = [number for pair in pairs if (number := pair.parting()) is not None]
     if not partings:
         return next(filter(None, (pair.other_length() for pair in pairs)), None)
@@ -62,8 +60,40 @@ def find(first: list[Run], resumed: list[Run], tolerance: Tolerance) -> Cause | 
     for rank, pair in enumerate(pairs):
         for difference in pair.differences(min(partings)):
             ranks.setdefault(difference, []).append(rank)
-    texts = [each.text + _on(found, len(pairs)) for each, found in ranks.items()]
-    return _cause(min(partings) + 1, list(dict.fromkeys(each.subject for each in ranks)), texts)
+    return _of_ranks(min(partings), ranks, len(pairs))
+
+
+def at_the_start(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> Cause | None:
+    """Hold a resumed run only to its weights and state as it begins, and then to the schedule."""
+    pairs = _pairs(first, resumed, tolerance)
+    for offset in range(len(pairs[0].resumed)):
+        ranks: dict[_Difference, list[int]] = {}
+        for rank, pair in enumerate(pairs):
+            for difference in pair.loose_differences(offset):
+                ranks.setdefault(difference, []).append(rank)
+        if ranks:
+            return _of_ranks(pairs[0].start + offset, ranks, len(pairs))
+    return next(filter(None, (pair.other_length() for pair in pairs)), None)
+
+
+def enters_with_later_weights(
+    first: list[Steps], resumed: list[Steps], tolerance: Tolerance
+) -> bool:
+    """Say whether the resumed run begins with weights that the first had only after some steps."""
+    pair = _pairs(first, resumed, tolerance)[0]
+    fits = (pair.has_same_weights(step, *pair.resumed[:1]) for step in pair.first if pair.resumed)
+    return next((number > 0 for number, is_equal in enumerate(fits) if is_equal), False)
+
+
+def _pairs(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> list["_Runs"]:
+    if len(first) == len(resumed):
+        return [_Runs(*runs, tolerance) for runs in zip(first, resumed, strict=True)]
+    return [_RunsOnOtherRanks(_joined(first), _joined(resumed), tolerance)]
+
+
+def _of_ranks(number: int, ranks: dict[_Difference, list[int]], count: int) -> Cause:
+    texts = [each.text + _on(found, count) for each, found in ranks.items()]
+    return _cause(number + 1, list(dict.fromkeys(each.subject for each in ranks)), texts)
 
 
 def _on(ranks: list[int], count: int) -> str:
@@ -97,7 +127,7 @@ def _listed(items: list[str]) -> str:
 class _Runs:
     """One rank's steps in the first run and in a resumed one, lined up."""
 
-    def __init__(self, first: Run, resumed: Run, tolerance: Tolerance) -> None:
+    def __init__(self, first: Steps, resumed: Steps, tolerance: Tolerance) -> None:
         self.first, self.resumed, self.tolerance = first, resumed, tolerance
         self.start = self._start()
 
@@ -130,6 +160,23 @@ class _Runs:
             return bool(abs(mine - theirs) <= rtol * abs(mine))
         return bool(mine == theirs)
 
+    def has_same_weights(self, mine: StepRecord, theirs: StepRecord) -> bool:
+        is_same_size = len(mine.weights_before) == len(theirs.weights_before)
+        return is_same_size and all(map(self.are_close, mine.weights_before, theirs.weights_before))
+
+    def loose_differences(self, offset: int) -> list[_Difference]:
+        """Return those in the schedule, and in all else if it is these parameters' first step."""
+        if self.start + offset >= len(self.first) or offset >= len(self.resumed):
+            return []
+        mine, theirs = self.first[self.start + offset], self.resumed[offset]
+        found = [*self._in_the_model(mine, theirs), *self._in_frozen_weights(mine, theirs)]
+        return [each for each in found if theirs.is_untouched or each.subject in _SCHEDULE]
+
+    def _in_frozen_weights(self, mine: StepRecord, theirs: StepRecord) -> Iterator[_Difference]:
+        frozen = ((name, theirs.frozen.get(name, was), was) for name, was in mine.frozen.items())
+        if names := [clip(name, 80) for name, *pair in frozen if not self.are_close(*pair)]:
+            yield _Difference("frozen weights", f"frozen {_listed(names)} changed")
+
     def parting(self) -> int | None:
         """Return the first step after which the weights differ, counted in the first run."""
         pairs = enumerate(zip(self.first[self.start :], self.resumed, strict=False), self.start)
@@ -157,7 +204,7 @@ class _Runs:
         if not (self.start <= number < min(len(self.first), self.start + len(self.resumed))):
             return []
         mine, theirs = self.first[number], self.resumed[number - self.start]
-        found = list(self._in_the_model(mine, theirs))
+        found = [*self._in_the_model(mine, theirs), *self._in_frozen_weights(mine, theirs)]
         return found + list(self._in_the_inputs(number, mine, theirs, found))
 
     def _in_the_model(self, mine: StepRecord, theirs: StepRecord) -> Iterator[_Difference]:
@@ -199,10 +246,6 @@ class _Runs:
     def _in_the_inputs(
         self, number: int, mine: StepRecord, theirs: StepRecord, others: list[_Difference]
     ) -> Iterator[_Difference]:
-        frozen = ((name, theirs.frozen.get(name, was), was) for name, was in mine.frozen.items())
-        if names := [clip(name, 80) for name, *pair in frozen if not self.are_close(*pair)]:
-            others = [*others, _Difference("frozen weights", f"frozen {_listed(names)} changed")]
-            yield others[-1]
         left = _batches_left(mine, theirs) if number == self.start else []
         batch = left or mine.batch
         if is_other_batch := batch != theirs.batch:
@@ -250,12 +293,12 @@ class _RunsOnOtherRanks(_Runs):
         return iter(())
 
 
-def _distinct(before: float, after: float) -> tuple[str, str]:
-    short = f"{before:.6g}", f"{after:.6g}"
+def _distinct(before: float | None, after: float | None) -> tuple[str, str]:
+    short = f"{before or 0:.6g}", f"{after or 0:.6g}"
     return short if short[0] != short[1] else (repr(before), repr(after))
 
 
-def _joined(ranks: list[Run]) -> Run:
+def _joined(ranks: list[Steps]) -> Steps:
     """Return rank 0's steps, with the sums of each sharded tensor taken over all ranks."""
 
     def whole(*parts: Any) -> Any:
