@@ -1,5 +1,6 @@
 """What a training run's state is in torch's terms, and how sharded tensors fit together."""
 
+import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, Final, NamedTuple
 
@@ -98,3 +99,10 @@ def joined(shards: Sequence[Shard]) -> Elements | None:
             whole[grid], is_filled[grid] = shard.values.to(dtype), True
     values = values_of(whole, whole.untyped_storage(), shape, whole.stride(), "cpu", (False, False))
     return values if isinstance(values, Elements) and is_filled.all() else None
+
+
+def prepare_exit() -> None:
+    """Spare an ending run the unregistering of each operator, which changes nothing outside it."""
+    for finalizer, entry in list(weakref.finalize._registry.items()):  # type: ignore[attr-defined]
+        if getattr(entry.func, "__module__", None) == "torch.library":
+            finalizer.atexit = False

@@ -1,12 +1,15 @@
 """Find the checkpoints in a run's timeline, each with the moment at which the run went on."""
 
+import posixpath
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from .._system import files
+from .._system.real import os
 from . import names
 from .contents import State
 from .timeline import Act, Moment, Timeline
@@ -16,14 +19,19 @@ class Checkpoint(NamedTuple):
     name: str
     label: str  # the name, with its number if it was written more than once
     moment: Moment
-    without: frozenset[str] = frozenset()  # later checkpoints that the moment's state holds
+    all_names: Sequence[str] = ()  # if the moment's state holds later checkpoints
+    kept: int = 0  # of those
 
     def state(self, timeline: Timeline) -> State:
-        def is_later(name: str) -> bool:
-            return any(f"{name}/".startswith(f"{each}/") for each in self.without)
-
+        later = set(self.all_names[self.kept :])
         state = timeline.state_at(self.moment)
-        return {path: entry for path, entry in state.items() if not is_later(names.shown(path))}
+        if not later:
+            return state
+        return {
+            path: entry
+            for path, entry in state.items()
+            if later.isdisjoint(accumulate(names.shown(path).split("/"), posixpath.join))
+        }
 
 
 @dataclass(eq=False)
@@ -48,7 +56,9 @@ def written(timeline: Timeline, pattern: str | None) -> list[Checkpoint]:
         return _in_the_final_folder(timeline, pattern or "*")
     found = sorted(_Search(timeline, pattern or "*", left_out).run(), key=_order)
     # A numbered folder that gains files later was still being written.
-    last = {name: moment for name, moment in found if _is_one_of_many(name, timeline, found)}
+    kinds = Counter(map(names.kind_of, dict(found)))
+    numbered = (each for each in found if kinds[names.kind_of(each[0])] > 1)
+    last = {name: moment for name, moment in numbered if _is_folder(name, timeline)}
     found = [(name, moment) for name, moment in found if last.get(name, moment) is moment]
     counts, so_far = Counter(name for name, _ in found), Counter[str]()
     checkpoints = []
@@ -63,15 +73,14 @@ def _order(found: tuple[str, Moment]) -> tuple[int, str]:
     return found[1].number, files.natural_order(found[0])
 
 
-def _is_one_of_many(name: str, timeline: Timeline, found: list[tuple[str, Moment]]) -> bool:
-    entry = timeline.state.get(f"{names.FOLDER}/{name}")
-    kind, is_folder = names.kind_of(name), entry is not None and stat.S_ISDIR(entry.mode)
-    return is_folder and any(other != name and names.kind_of(other) == kind for other, _ in found)
+def _is_folder(name: str, timeline: Timeline) -> bool:
+    entry = timeline.state.get(os.path.join(names.FOLDER, *name.split("/")))
+    return entry is not None and stat.S_ISDIR(entry.mode)
 
 
 def _in_the_final_folder(timeline: Timeline, pattern: str) -> list[Checkpoint]:
     found, end = matching(timeline.state, pattern), timeline.moments[-1]
-    return [Checkpoint(n, n, end, frozenset(found[at + 1 :])) for at, n in enumerate(found)]
+    return [Checkpoint(name, name, end, found, at + 1) for at, name in enumerate(found)]
 
 
 class _Search:

@@ -78,13 +78,8 @@ class Engine:
     def __init__(
         self, program: Program, options: Options, own: TrainingOptions, at: Home, stack: ExitStack
     ) -> None:
-        self.program, self.options, self.own, self.home, self.stack = (
-            program,
-            options,
-            own,
-            at,
-            stack,
-        )
+        self.program, self.options, self.own = program, options, own
+        self.home, self.stack = at, stack
         self.tolerance, self.numbers = Tolerance(options.rtol, options.atol), count()
         self.folder = Folder(at.watched, stack.enter_context(closing(Pack(at.file("pack")))))
         self.comparer: Child | None = None
@@ -236,7 +231,7 @@ class Engine:
 
     def _files_to_compare(self, run: Run) -> tuple[list[FirstFile], list[str]]:
         if run.size != self.first.run.size:
-            self.remarks["on another number of ranks, the files weren't compared"] = None
+            self.remark("on another number of ranks, the files weren't compared")
             return [], []
         differing = (p for p, held in self.left.items() if self.folder.digest(p) != held.digest)
         found = list(map(self._first_file, differing))
@@ -278,6 +273,9 @@ class Engine:
             raise WorkerError(f"{answer.describe(self.comparer.step)}; pass ignore= for that file")
         return answer
 
+    def remark(self, text: str) -> None:
+        self.remarks[text] = None
+
     def all_remarks(self) -> list[str]:
         unread = sorted(self.unread - self.timeline.logs())
         if not unread:
@@ -299,7 +297,7 @@ class Engine:
                 raise OptionError(
                     f"{part} can't be compared; return its weights or its predictions"
                 )
-            self.remarks[f"{part} can't be compared"] = None
+            self.remark(f"{part} can't be compared")
         if not (self.has_more_than_plain_values() or self.plain_values or not self.own.exact):
             raise OptionError(NOTHING_COMPARED)
 

@@ -7,10 +7,9 @@ import io
 import random
 import sys
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any, Final, NamedTuple, NoReturn
 
 from .. import _libraries
@@ -25,12 +24,12 @@ from .._system.imports import on_import
 from .._system.raised import Raised
 from .._system.real import os, pickle
 from .._use import conditions
-from .._worker import import_effects
 from .._worker.client import IMPORT_SECONDS
 from .._worker.jobs import unpack
 from .._worker.warm_imports import Setting
 from . import endings, packages, patches, steps
 from .endings import Summary
+from .variables import VariableWatch
 
 TRAINING: Final = "the run"
 READING: Final = "reading what train returned"
@@ -99,8 +98,7 @@ class _Process:
     def __init__(self, job: RunJob, channel: Channel) -> None:
         self.job, self.channel, self.pid = job, channel, os.getpid()
         self._send, self.sending = sender(channel), threading.RLock()
-        self.warm_modules = set(sys.modules)
-        self.settings: list[tuple[int, Setting]] = []  # each after so many modules
+        self.variables = VariableWatch(job.harmless, self._on_wrong_guess)
         self.step_watch: Any = None
         self.steps = 0
         channel.receive()  # until then, the folder isn't watched
@@ -137,11 +135,11 @@ class _Process:
                 return
         if os.getpid() != self.pid:
             os._exit(0)
+        if adapter := _libraries.training():
+            adapter.prepare_exit()
         _finish_as_a_program_does()
         self.send(Step(READING, OWN_WORK_SECONDS))
-        if {s.name for s in import_effects.assumed if s.is_by_the_project} - self._names_set():
-            self.leave(WrongGuess())
-        imported = tuple(self._imported())
+        imported = self.variables.finish()
         optimizers = self.step_watch.finish() if self.step_watch else []
         recorder, file = Recorder(self.job.max_objects, adapters), self.job.files + ".ending"
         ending = endings.write(result, optimizers, recorder, self.job.known_digests, file)
@@ -184,7 +182,7 @@ class _Process:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("os.putenv", "os.unsetenv"):
             name, value = (*map(os.fsdecode, arguments), None)[:2]
-            self._on_setting(str(name), value, sys._getframe(1))
+            self.variables.note(str(name), value, sys._getframe(1))
         elif event in ("os.rename", "os.link") and (temporary := self.job.other_file_system):
             source, target = (os.path.abspath(os.fsdecode(path)) for path in arguments[:2])
             inside = {os.path.realpath(p).startswith(temporary + os.sep) for p in (source, target)}
@@ -192,46 +190,15 @@ class _Process:
                 self.send(Crossed(target))
                 raise OSError(errno.EXDEV, os.strerror(errno.EXDEV), source, None, target)
 
-    def _on_setting(self, name: str, value: str | None, frame: FrameType | None) -> None:
-        stack = []
-        while frame is not None:
-            stack.append(frame)
-            frame = frame.f_back
-        callers = (f for f in stack if f.f_globals.get("__name__") not in ("os", "collections.abc"))
-        is_own = not packages.is_library_file(next(callers).f_code.co_filename)
-        importing = (f.f_code.co_filename for f in stack if f.f_code.co_name == "<module>")
-        is_on_import = not is_own and packages.is_library_file(next(importing, ""))
-        if os.environ.get(name) == value or is_on_import or os.getpid() != self.pid:
-            return
-        self.settings.append((len(sys.modules), Setting(name, value, is_own)))
-        seen = self.job.harmless | {
-            s[:2] for s in import_effects.assumed if not s.is_by_the_project
-        }
-        if name in import_effects.read:
-            is_harmless = (name, value) in seen
-        else:  # native code may have read it, which only the project's own is likely to count on
-            is_harmless = not is_own or name in dict(seen)
-        if self.job.has_warm_imports and not is_harmless:
+    def _on_wrong_guess(self) -> None:
+        if self.job.has_warm_imports and os.getpid() == self.pid:
             self.leave(WrongGuess())
-
-    def _names_set(self) -> set[str]:
-        return {setting.name for _, setting in self.settings}
-
-    def _imported(self) -> Iterator[str | Setting]:
-        """Yield the modules that this run has imported itself, and its settings, in their order."""
-        settings = self.settings[::-1]
-        for number, (name, module) in enumerate(list(sys.modules.items())):
-            while settings and settings[-1][0] <= number:
-                yield settings.pop()[1]
-            spec = globals_of(module).get("__spec__")
-            if name not in self.warm_modules and getattr(spec, "name", None) == name:
-                yield name
-        yield from (setting for _, setting in reversed(settings))
 
     def _drop_globals(self) -> None:
         """Run the finalizers, and flush the open files, as the interpreter's own end would."""
         gc.collect()
-        for name in reversed(["__main__", *(n for n in sys.modules if n not in self.warm_modules)]):
+        own = (name for name in sys.modules if name not in self.variables.warm_modules)
+        for name in reversed(["__main__", *own]):
             names = globals_of(sys.modules.get(name))
             if not packages.is_library_file(str(names.get("__file__", "<frozen"))):
                 for key in [k for k, v in names.items() if k[:2] != "__" and not _is_code(v)]:

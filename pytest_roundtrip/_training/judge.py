@@ -129,10 +129,9 @@ class Judge:
         by_chance = set(map(_key, self.unbroken.changes))
         if all(change.role < Role.ARRAY for change in self.unbroken.changes):
             return [change for change in outcome.changes if _key(change) not in by_chance]
-        remark = (
+        self.engine.remark(
             "two runs from the start end differently, so a restart from there only had to finish"
         )
-        self.engine.remarks[remark] = None
         return [
             c for c in outcome.changes if c.file and not c.is_in_both and _key(c) not in by_chance
         ]
@@ -143,7 +142,7 @@ class Judge:
             time.sleep(max(outcome.ended + _CLOCK_SECONDS - time.monotonic(), 0))
         if failure := (again := self.engine.repeat(outcome)).run.failure:
             where = f"from {outcome.start.name}" if outcome.start.name else "without a break"
-            self.engine.remarks[f"a second run {where} failed: {failure.message}"] = None
+            self.engine.remark(f"a second run {where} failed: {failure.message}")
         return again
 
     def of(self, outcome: Outcome, changes: Iterable[Change], serializer: str) -> Judged:
@@ -162,20 +161,9 @@ class Judge:
             return Judged(outcome, faults, why.headline, (offer or why.advice,), has_cause=True)
         if not (faults and roles):
             return Judged(outcome, [])
-        first = (left or faults)[0]
-        is_plain = max(roles) is Role.PLAIN
-        advice = _offer_of_tolerance(faults) or (
-            _offer_to_ignore(faults) if is_plain else _LOST_STATE
-        )
-        is_whole_file = (
-            first.change and first.change.file == first.place.path and not first.change.is_in_both
-        )
-        verb = (
-            first.text.removeprefix("it ").partition(",")[0]
-            if is_whole_file
-            else "ends differently"
-        )
-        return Judged(outcome, faults, f"{clip(first.place.path, 160)} {verb}", (advice,))
+        advice = _offer_to_ignore(faults) if max(roles) is Role.PLAIN else _LOST_STATE
+        advice = _offer_of_tolerance(faults) or advice
+        return Judged(outcome, faults, _headline((left or faults)[0]), (advice,))
 
     def starting_again(self, outcome: Outcome) -> Judged:
         what = "every step" if self.engine.has_steps else "all its writing"
@@ -194,16 +182,12 @@ class Judge:
         ):
             text, key = change.text, (change.place.steps(), change.place.what)
             if is_volatile := change.role is Role.PLAIN and _key(change) in self.volatile:
-                change, text = (
-                    change._replace(role=Role.NOTE),
-                    f"{text}; it differs between any two runs",
-                )
+                change = change._replace(role=Role.NOTE)
+                text += "; it differs between any two runs"
             fault = Fault("mismatch", change.place, text, change)
             if change.role > Role.NOTE or "bookkeeping" in self.options.strict:
                 found.setdefault(key, fault)
-            elif (
-                is_volatile or not found
-            ):  # beside a failure, bookkeeping would only follow from it
+            elif is_volatile or not found:  # beside a failure, it would only follow from that
                 message = f"{text} (from {self.where(outcome, change)})"
                 notes.setdefault(_key(change)[1:], self.finding(fault, serializer, message))
         self.notes = notes | self.notes
@@ -243,9 +227,9 @@ class Judge:
         would_pass = not any(each.loose for each in outcomes) and all(
             c.is_in_both or not c.file for c in changes
         )
-        return lines + (
-            [_OFFER_OF_LOOSENESS] if self.engine.own.exact and only_inputs and would_pass else []
-        )
+        if self.engine.own.exact and only_inputs and would_pass:
+            lines.append(_OFFER_OF_LOOSENESS)
+        return lines
 
     def verdict(self, findings: list[Finding], title: str | None, lines: list[str]) -> Verdict:
         engine, notes = self.engine, list(self.notes.values())
@@ -257,6 +241,13 @@ class Judge:
         return Verdict(
             subject, findings, notes[:_MOST_NOTES], title, lines, remarks, devices, unused
         )
+
+
+def _headline(fault: Fault) -> str:
+    change, path = fault.change, clip(fault.place.path, 160)
+    if change and change.file == fault.place.path and not change.is_in_both:
+        return f"{path} {fault.text.removeprefix('it ').partition(',')[0]}"
+    return f"{path} ends differently"
 
 
 def a_few(findings: list[Finding], has_cause: bool) -> list[Finding]:

@@ -83,9 +83,7 @@ def _to_try(runs: Engine) -> list[Kill]:
     if not (timeline.has_every_change or timeline.steps):
         raise NothingToRunError("restarts needs Linux's inotify, or the steps of a torch optimizer")
     if not timeline.has_every_change:
-        runs.remarks["without Linux's inotify, only the moments at optimizer steps were tried"] = (
-            None
-        )
+        runs.remark("without Linux's inotify, only the moments at optimizer steps were tried")
     if timeline.state.keys() <= {names.FOLDER}:
         raise OptionError(
             f"{runs.program.name} left its folder empty; make it save its checkpoints there"
@@ -96,9 +94,7 @@ def _to_try(runs: Engine) -> list[Kill]:
         raise OptionError(f"checkpoints: nothing matches {pattern!r}; the folder holds {held}")
     if len(found := kills.of(timeline)) > kills.MOST_KILLS:
         left = len(found) - kills.MOST_KILLS
-        runs.remarks[f"{left:,} of {len(found):,} moments were left out, but no kind of them"] = (
-            None
-        )
+        runs.remark(f"{left:,} of {len(found):,} moments were left out, but no kind of them")
     return kills.at_most(found)
 
 
@@ -120,9 +116,7 @@ def _restarts(runs: Engine, chosen: list[Kill]) -> Iterator[tuple[Kill, Outcome]
         yield kill, (outcome := known[kill.moment.key])
         if outcome.run.failure and outcome.run.failure.kind == "timeout":
             if left := len(chosen) - number:
-                runs.remarks[f"after a restart that hung, {plural(left, 'kill')} weren't tried"] = (
-                    None
-                )
+                runs.remark(f"after a restart that hung, {plural(left, 'kill')} weren't tried")
             return
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import product
 from typing import Any, Final, TypeVar
 
 from .._errors import OptionError
@@ -43,11 +44,11 @@ def check(train: Any, options: Options, own: TrainingOptions) -> Verdict:
         return _verdict(Judge(runs, outcomes), outcomes)
 
 
-def own_error(failure: Failure, more: str = "") -> BaseException:
+def own_error(failure: Failure) -> BaseException:
     """Return the first run's error, which is the test's own."""
     output = f"\nThe run printed:\n{failure.output}" if failure.output.strip() else ""
     if failure.error is None or failure.is_exit:
-        return RuntimeError(f"{failure.message}{output}{more}")
+        return RuntimeError(f"{failure.message}{output}")
     error: BaseException = failure.error.rebuild()
     error.__cause__ = OtherProcessError(f"{failure.message}\n{failure.error.traceback}{output}")
     return error
@@ -96,12 +97,12 @@ def _to_resume(runs: Engine) -> list[Checkpoint]:
             f"The folder holds {listed}"
         )
     if not (timeline.has_every_change or timeline.steps):
-        remark = "each run got the final folder without the later checkpoints, as neither inotify "
-        runs.remarks[f"{remark}nor an optimizer's steps could show it earlier"] = None
-    if len(found) > MOST_RESUMED:
-        runs.remarks[f"of {len(found):,} checkpoints, a spread of {MOST_RESUMED} were resumed"] = (
-            None
+        runs.remark(
+            "each run got the final folder without the later checkpoints, as neither inotify "
+            "nor an optimizer's steps could show it earlier"
         )
+    if len(found) > MOST_RESUMED:
+        runs.remark(f"of {len(found):,} checkpoints, a spread of {MOST_RESUMED} were resumed")
     return spread(found, MOST_RESUMED)
 
 
@@ -114,16 +115,10 @@ def _start(parent: Outcome, checkpoint: Checkpoint, name: str, ranks: int | None
 
 def _resumed_runs(runs: Engine, chosen: list[Checkpoint]) -> Iterator[Outcome]:
     own = runs.own
-    starts = [
-        _start(
-            runs.first,
-            each,
-            each.label + ("" if size == own.ranks else f" on {plural(size or 1, 'rank')}"),
-            size,
-        )
-        for each in chosen
-        for size in own.resume_ranks
-    ]
+    starts = []
+    for each, size in product(chosen, own.resume_ranks):
+        on_ranks = "" if size == own.ranks else f" on {plural(size or 1, 'rank')}"
+        starts.append(_start(runs.first, each, each.label + on_ranks, size))
     continued: set[int | None] = set()
     for number, start in enumerate(starts):  # it grows
         runs.options.on_progress(f"resuming from {start.name}")
@@ -131,7 +126,7 @@ def _resumed_runs(runs: Engine, chosen: list[Checkpoint]) -> Iterator[Outcome]:
         yield (outcome := runs.run_watched(start) if is_watched else runs.run(start))
         if outcome.run.failure and outcome.run.failure.kind == "timeout":
             if left := len(starts) - number - 1:
-                runs.remarks[f"after a run that hung, {plural(left, 'run')} did not start"] = None
+                runs.remark(f"after a run that hung, {plural(left, 'run')} did not start")
             return
         if is_watched and not (outcome.run.failure or outcome.does_all_again):
             continued.add(start.ranks)
