@@ -1,6 +1,5 @@
 """Find the checkpoints in a run's timeline, each with the moment at which the run went on."""
 
-import posixpath
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +29,7 @@ class Checkpoint(NamedTuple):
         return {
             path: entry
             for path, entry in state.items()
-            if later.isdisjoint(accumulate(names.shown(path).split("/"), posixpath.join))
+            if later.isdisjoint(accumulate(names.shown(path).split("/"), "{}/{}".format))
         }
 
 

@@ -11,7 +11,7 @@ from .._run.expected import is_accepted
 from .._snapshot.places import Place
 from .._system.real import time
 from .._text import clip, plural
-from . import names
+from . import cause, names
 from .compare_results import Change
 from .engine import NOTHING_COMPARED, Engine, Outcome
 from .launch import Failure
@@ -156,9 +156,7 @@ class Judge:
         left = [f for f in faults if not self.accepts(f, serializer, f.text)]
         counts = bool(left) and max(f.change.role for f in left if f.change) > Role.NOTE
         if why and (counts or not self.engine.own.exact):
-            faults.insert(0, Fault("mismatch", Place("result"), why.message))
-            offer = None if why.subjects else _offer_of_tolerance(faults)
-            return Judged(outcome, faults, why.headline, (offer or why.advice,), has_cause=True)
+            return _with_cause(outcome, faults, why)
         if not (faults and roles):
             return Judged(outcome, [])
         advice = _offer_to_ignore(faults) if max(roles) is Role.PLAIN else _LOST_STATE
@@ -180,7 +178,7 @@ class Judge:
         for change in sorted(
             changes, key=lambda each: (each.role < Role.ARRAY, bool(each.file), -each.role)
         ):
-            text, key = change.text, (change.place.steps(), change.place.what)
+            text, key = change.text, _key(change)[1:]
             if is_volatile := change.role is Role.PLAIN and _key(change) in self.volatile:
                 change = change._replace(role=Role.NOTE)
                 text += "; it differs between any two runs"
@@ -189,7 +187,7 @@ class Judge:
                 found.setdefault(key, fault)
             elif is_volatile or not found:  # beside a failure, it would only follow from that
                 message = f"{text} (from {self.where(outcome, change)})"
-                notes.setdefault(_key(change)[1:], self.finding(fault, serializer, message))
+                notes.setdefault(key, self.finding(fault, serializer, message))
         self.notes = notes | self.notes
         return iter(found.values())
 
@@ -241,6 +239,21 @@ class Judge:
         return Verdict(
             subject, findings, notes[:_MOST_NOTES], title, lines, remarks, devices, unused
         )
+
+
+def _with_cause(outcome: Outcome, faults: list[Fault], why: cause.Cause) -> Judged:
+    headline, advice = why.headline, why.advice
+    if not why.subjects:  # the steps show only where the runs part, so the ends may add to that
+        advice = _offer_of_tolerance(faults) or advice
+        for fault in filter(_is_a_count, faults):
+            headline += f"; {clip(fault.place.path, 160)}: {clip(fault.text, 80)}"
+            break
+    first = Fault("mismatch", Place("result"), why.message)
+    return Judged(outcome, [first, *faults], headline, (advice,), has_cause=True)
+
+
+def _is_a_count(fault: Fault) -> bool:
+    return bool(fault.change and fault.change.role is Role.PLAIN and not fault.change.is_fraction)
 
 
 def _headline(fault: Fault) -> str:

@@ -86,7 +86,7 @@ def _thinned(row: list[Kill]) -> list[Kill]:
     return [kept[number] for number in sorted(kept)]
 
 
-def at_most(kills: list[Kill], most: int = MOST_KILLS) -> list[Kill]:
+def at_most(kills: list[Kill], most: int) -> list[Kill]:
     """Return that many. One of each kind comes first, and then the last of each kind."""
     firsts, lasts = ({kill.kind: kill for kill in each} for each in (kills[::-1], kills))
     chosen: dict[int, Kill] = {}

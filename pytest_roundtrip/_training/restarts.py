@@ -95,7 +95,7 @@ def _to_try(runs: Engine) -> list[Kill]:
     if len(found := kills.of(timeline)) > kills.MOST_KILLS:
         left = len(found) - kills.MOST_KILLS
         runs.remark(f"{left:,} of {len(found):,} moments were left out, but no kind of them")
-    return kills.at_most(found)
+    return kills.at_most(found, kills.MOST_KILLS)
 
 
 def _start(runs: Engine, parent: Outcome, kill: Kill) -> Start:
@@ -149,7 +149,10 @@ def _judged(judging: Judge, tried: list[tuple[Kill, Outcome]]) -> Iterator[Tried
     may_fail = (
         isinstance(program, Command) and bool(program.resume) and not program.needs_a_checkpoint
     )
-    never_resumes = not any(_has_resumed(outcome) for _, outcome in tried)
+    # If the last restart between saves fails, that is why none resumes.
+    between_saves = [outcome for kill, outcome in tried if kill.serializer == RESTART]
+    is_explained = any(outcome.run.failure for outcome in between_saves[-1:])
+    never_resumes = not (is_explained or any(_has_resumed(outcome) for _, outcome in tried))
     ended = [kill for kill, outcome in tried if not outcome.run.failure]
     for kill, outcome in tried:
         may_fail &= bool(outcome.run.failure)

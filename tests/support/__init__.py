@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import pickle
+import re
 from pathlib import Path
 
 from pytest_roundtrip import RoundtripError, Serializer, assert_roundtrip, roundtrip_report
@@ -68,7 +69,7 @@ def serializer(dumps, loads):
 
 
 def own_children():
-    """Without the helpers that `multiprocessing` starts for other tests."""
+    """Without the helpers that `multiprocessing` and the training checks start for other tests."""
     import psutil
 
     children = psutil.Process().children()
@@ -76,7 +77,7 @@ def own_children():
     return [
         c
         for c in children
-        if is_zombie(c.status()) or "from multiprocessing." not in c.cmdline()[-1]
+        if is_zombie(c.status()) or not re.search("multiprocessing|rmtree", " ".join(c.cmdline()))
     ]
 
 

@@ -9,6 +9,7 @@ from support import Box, check, kinds, only, own_children
 from support.remote import REGISTRY, Resolves
 
 from pytest_roundtrip import WorkerError
+from pytest_roundtrip._worker import client
 
 LOADS = []
 PLUGIN = """
@@ -90,6 +91,7 @@ def test_before_load_does_what_a_real_reader_would(plugin, monkeypatch):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_that_held_warm_imports_is_replaced_when_it_dies(plugin):
+    client.shut_down()
     assert elsewhere(plugin.Plain()).ok
     (worker,) = own_children()
     # A job's process has a group of its own.

@@ -109,6 +109,7 @@ def test_a_crash_or_a_hang_there_is_a_finding():
 
 
 def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
+    client.shut_down()
     assert elsewhere([]).ok
     (worker,) = own_children()
     assert elsewhere([]).ok

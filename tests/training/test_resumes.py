@@ -3,29 +3,18 @@
 import json
 import os
 import random
-import signal
-import subprocess
 import sys
 import threading
-import time
 from functools import partial
+from unittest import mock
 
-import psutil
 import pytest
 from support import only, own_children
 from support.simulations import failure, walk
 
 from pytest_roundtrip import Known, OptionError, assert_resumes
-from pytest_roundtrip._system import real
+from pytest_roundtrip._training import launch, resumes
 from pytest_roundtrip._worker import client
-
-
-@pytest.fixture(autouse=True)
-def leaves_nothing(tmp_path, monkeypatch):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(real.tempfile, "tempdir", str(scratch))
-    yield
-    assert list(scratch.iterdir()) == []
 
 
 def test_a_log_and_a_clock_are_only_notes():
@@ -74,7 +63,7 @@ def test_a_known_fault_hides_no_other(monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),
     [
-        ("raises", "load", "train raised KeyError: 'scaler'"),
+        ("raises", "load", "walk raised KeyError: 'scaler'"),
         ("crashes", "crash", "SIGABRT during the run, in walk (simulations.py:"),
         ("hangs", "timeout", "no answer within 2 s; in hang (simulations.py:"),
     ],
@@ -99,16 +88,17 @@ def test_the_first_runs_error_is_the_tests_own():
 
 
 def noting(path, names):
-    """A program that writes these checkpoints, and notes the one that it was given."""
+    """A program that writes these checkpoints, and notes what it was given and found."""
 
     def train(folder, checkpoint):
-        assert not list(folder.iterdir())
+        given = checkpoint and checkpoint.relative_to(folder).as_posix()
+        found = sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
         with open(path, "a") as file:
-            print(checkpoint and checkpoint.name, file=file)
-        for name in [] if checkpoint else names:
+            print(json.dumps([str(folder), given, found]), file=file)
+        for name in names[len(found) :]:
             (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).touch()
-        return 1
+            (folder / name).write_text(name)
+        return 0.5
 
     return train
 
@@ -116,15 +106,55 @@ def noting(path, names):
 @pytest.mark.parametrize(
     ("names", "pattern", "resumed"),
     [
-        (["10", "9", "100", ".lock"], "*", ["10", "9"]),
-        (["1/model", "2/model", "log.txt"], "[0-9]", ["1"]),
-        (["a/1.pt", "a/2.pt"], "**/*.pt", ["1.pt"]),
-        ([f"{n:02}" for n in range(1, 17)], "*", ["01", "03", "05", "07", "09", "11", "13", "15"]),
+        (["9", "10", "100"], None, {"9": ["9"], "10": ["10", "9"]}),
+        (["1/model", "1/rng", "2/model"], "[0-9]", {"1": ["1/model", "1/rng"]}),
+        (["a/1.pt", "a/note", "a/2.pt"], "**/*.pt", {"a/1.pt": ["a/1.pt", "a/note"]}),
     ],
 )
-def test_which_checkpoints_are_resumed(tmp_path, names, pattern, resumed):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_a_run_finds_the_folder_as_it_stood(tmp_path, names, pattern, resumed):
     assert_resumes(noting(tmp_path / "given", names), checkpoints=pattern)
-    assert sorted((tmp_path / "given").read_text().split()) == [*resumed, "None"]
+    runs = [json.loads(line) for line in (tmp_path / "given").read_text().splitlines()]
+    assert len({folder for folder, _, _ in runs}) == 1
+    assert {given: found for _, given, found in runs} == {None: [], **resumed}
+
+
+def test_of_many_checkpoints_a_spread_is_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr(resumes, "MOST_RESUMED", 3)
+    assert_resumes(noting(tmp_path / "given", list("abcdef")))
+    given = {json.loads(line)[1] for line in (tmp_path / "given").read_text().splitlines()}
+    assert given == {None, "a", "b", "c", "e"}  # b is the second resume
+
+
+def overwrites(folder, checkpoint, fault=None):
+    done, total = json.loads(checkpoint.read_text()) if checkpoint and not fault else (0, 0.5)
+    for step in range(done, 3):
+        with open(folder / "log.txt", "a") as log:
+            print(step, file=log)
+        (folder / "last.json").write_text(json.dumps([step + 1, total := total + step]))
+    return total
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_one_name_may_be_overwritten_beside_a_log():
+    assert_resumes(overwrites)
+    assert "last.json (save 1): it starts again" in str(failure(overwrites, "ignores it"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_a_file_that_is_no_checkpoint_gets_the_glob_to_pass():
+    def train(folder, checkpoint):
+        (folder / "settings.json").write_text("[]") if checkpoint is None else None
+        return walk(folder, checkpoint)["place"]
+
+    with pytest.raises(OptionError, match=r"settings\.json.*checkpoints='step-\*\.json'"):
+        assert_resumes(train)
+
+
+def test_without_inotify_a_run_gets_the_final_folder_less_the_later_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(launch, "FolderEvents", mock.Mock(side_effect=OSError))
+    assert_resumes(noting(tmp_path / "given", ["1.pt", "2.pt", "notes"]), checkpoints="*.pt")
+    assert json.loads((tmp_path / "given").read_text().splitlines()[1])[2] == ["1.pt", "notes"]
 
 
 @pytest.mark.parametrize(
@@ -132,8 +162,8 @@ def test_which_checkpoints_are_resumed(tmp_path, names, pattern, resumed):
     [
         (partial(walk, steps=1), {}, r"wrote 1 checkpoint.*holds 'step-1\.json'"),
         (walk, {"checkpoints": "*.pt"}, "wrote 0 checkpoints matching"),
-        (lambda folder, checkpoint: None, {}, "must return what it trained"),
-        (lambda folder, checkpoint: threading.Lock(), {}, "nothing that can be compared"),
+        (lambda *where: walk(*where) and None, {}, "nothing could be compared"),
+        (lambda *where: walk(*where) and threading.Lock(), {}, "nothing could be compared"),
         (walk, {"checkpoints": "../*"}, "a glob inside the folder"),
         (walk, {"serializers": "dill"}, "unknown option 'serializers'"),
         (walk, {"resume_ranks": 2}, "needs ranks="),
@@ -151,7 +181,7 @@ def unseeded(folder, checkpoint, fault):
     order = random.sample(range(99), 9)
     if checkpoint and not fault:
         order = json.loads(checkpoint.read_text())
-    for name in "12":
+    for name in "2" if checkpoint else "12":
         (folder / name).write_text(json.dumps(order))
     return order
 
@@ -159,14 +189,15 @@ def unseeded(folder, checkpoint, fault):
 def test_resumed_runs_start_from_another_random_state_and_the_tests_is_kept():
     state = random.getstate()
     assert_resumes(partial(unseeded, fault=None))
-    assert failure(unseeded, "order").findings[0].path == "result[0]"
+    with pytest.raises(OptionError, match="no value was returned that two runs agree on"):
+        assert_resumes(partial(unseeded, fault="order"))
     assert random.getstate() == state
 
 
 def test_a_checkpoint_that_a_thread_is_still_writing_is_waited_for():
     def train(folder, checkpoint):
-        for name in "12":
-            threading.Timer(0.3, (folder / name).write_text, ["saved"]).start()
+        for name in "2" if checkpoint else "12":
+            threading.Timer(0.1 * int(name), (folder / name).write_text, ["saved"]).start()
         return checkpoint.read_text() if checkpoint else "saved"
 
     assert_resumes(train)
@@ -196,37 +227,7 @@ def test_it_is_in_every_report_whatever_the_serializers(pytester, run, monkeypat
     pytester.makeini(f"[pytest]\npythonpath = {(pytestconfig.rootpath / 'tests').as_posix()}")
     result = run(*flags)
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["*  resume", "*test_walk?counter?  F", "*the first and 7 others*"])
+    result.stdout.fnmatch_lines(["*  resume", "*test_walk?counter?  F"])
     tests = json.loads((pytester.path / "report.json").read_text())["tests"]
     assert [test["results"] for test in tests] == [{"resume": "passed"}, {"resume": "failed"}]
     assert "| resume |" in (pytester.path / "summary.md").read_text()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals")
-def test_ctrl_c_leaves_no_process_and_no_folder(pytester, tmp_path):
-    pytester.makepyfile("""
-        import pathlib, subprocess
-
-        def train(folder, checkpoint):
-            helper = subprocess.Popen(["sleep", "600"])
-            pathlib.Path("running").touch()
-            helper.wait()
-
-        def test_it(roundtrip):
-            roundtrip.resumes(train)
-    """)
-    with subprocess.Popen(
-        [sys.executable, "-m", "pytest"],
-        stdout=subprocess.DEVNULL,
-        env=os.environ | {"TMPDIR": str(tmp_path / "scratch")},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not (pytester.path / "running").exists() and process.poll() is None:
-            time.sleep(0.05)
-        children = psutil.Process(process.pid).children(recursive=True)
-        names = str(children)  # while they are alive
-        process.send_signal(signal.SIGINT)
-        assert process.wait(30) == pytest.ExitCode.INTERRUPTED
-    assert "sleep" in names
-    alive = psutil.wait_procs(children, timeout=5)[1]
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []

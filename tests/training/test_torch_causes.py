@@ -1,5 +1,6 @@
 """A failure names what differed going into the step at which the runs part, and nothing else."""
 
+import random
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from support import Box
 from support.simulations import failure
 from support.training import loop
 from torch import nn
-from torch.utils.data import TensorDataset
+from torch.utils.data import DataLoader
 
 from pytest_roundtrip import assert_resumes
 
@@ -73,7 +74,8 @@ def test_the_cause_is_named(fault, headline, message):
 )
 def test_a_loss_that_training_never_reads_needs_no_cause(fault, path):
     report = failure(partial(loop, wrap=without_frozen_norm), fault)
-    assert [finding.path for finding in report.findings] == [path]
+    assert [finding.path[:4] for finding in report.findings] == [path[:4], "2.pt"]
+    assert report.findings[0].path == path
 
 
 def without_frozen_norm(model):
@@ -107,8 +109,8 @@ def test_a_tolerance_still_names_the_cause():
 
 
 def framework(**attributes):
-    """An object of an installed package's class."""
-    vars(made := TensorDataset(torch.ones(1))).update(attributes)
+    """An object of a class that an adapter names as a framework's."""
+    vars(made := DataLoader([])).update(attributes)
     return made
 
 
@@ -145,9 +147,9 @@ def with_gradient(value):
         (lambda n: {"best": with_buffer(1) if n else None}, True),
         (lambda n: torch.ones(2 - n), True),
         (lambda n: framework(_step=closure_over(with_buffer(n))), True),
-        (lambda n: framework(_step=closure_over(n)), False),
-        (lambda n: framework(_cache=np.full(2, n)), False),
-        (lambda n: framework(step=n, loss=torch.tensor(n)), False),
+        (lambda n: framework(seen=n), True),
+        (lambda n: Box(_cache=np.full(2, n)), True),
+        (lambda n: framework(timeout=n, _iterator=np.full(2, n)), False),
         (lambda n: framework(rows=iter([np.full(2, n)])), False),
         (with_gradient, False),
         (
@@ -158,7 +160,8 @@ def with_gradient(value):
 )
 def test_what_counts_in_the_result(make, fails):
     def train(folder, checkpoint, fault=None):
-        (folder / "1").touch(), (folder / "2").touch()
+        for name in "2" if checkpoint else "12":
+            (folder / name).write_text(name)
         return 1, make(int(checkpoint is not None))
 
     if fails:
@@ -167,27 +170,41 @@ def test_what_counts_in_the_result(make, fails):
         assert_resumes(train)
 
 
-@pytest.mark.slow
-def test_a_pass_that_proves_little_gets_a_remark(pytester, run_plain, pytestconfig):
-    pytester.makepyfile("""
-        from support.training import loop
+def test_a_run_that_ignores_its_checkpoint_starts_again():
+    def train(folder, checkpoint, fault):
+        random.seed(0), np.random.seed(0)
+        return loop(folder, None)
 
-        def train(folder, checkpoint):
-            import numpy, random
-            random.seed(0), numpy.random.seed(0)
-            return loop(folder, None)
+    assert str(failure(train)).splitlines()[0].endswith("1.pt: it starts again")
 
-        def test_ignores_its_checkpoint(roundtrip, roundtrip_device):
-            roundtrip.resumes(train)
 
-        def test_returns_no_model(roundtrip):
-            roundtrip.resumes(lambda *where: len(loop(*where, "torch")), checkpoints="[45].pt")
-    """)
-    result = run_plain("-o", f"pythonpath={pytestconfig.rootpath / 'tests'}", "-k", "not cuda")
-    result.assert_outcomes(passed=2)
-    output = " ".join(result.outlines).replace(" | ", " ")
-    assert "does train use its checkpoint?" in output
-    assert "does train return the model?" in output
+def test_the_optimizer_is_compared_though_nothing_is_returned_or_readable():
+    def train(folder, checkpoint, fault):
+        loop(folder, checkpoint, fault)
+
+    report = failure(train, "torch", ignore="*.pt")
+    assert report.findings[1].path.startswith("optimizer")
+
+
+@pytest.mark.parametrize("fault", ["torch", "position"])
+def test_other_batches_and_random_numbers_can_be_accepted(fault):
+    assert "pass exact=False" in str(failure(loop, fault))
+    assert_resumes(partial(loop, fault=fault), exact=False)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("weights", "weights"),
+        ("optimizer", "optimizer"),
+        ("scheduler", "learning rate"),
+        ("mode", "training mode"),
+        ("one more", "steps"),
+    ],
+)
+def test_that_accepts_nothing_else(fault, words):
+    report = str(failure(loop, fault, exact=False))
+    assert (words in report.splitlines()[0], "pass exact=False" in report) == (True, False)
 
 
 @pytest.mark.cuda
@@ -275,4 +292,7 @@ def test_a_lost_counter_is_named_when_the_steps_show_nothing():
 
 
 def test_a_lost_scaler_shows_in_its_returned_scale():
-    assert [each.path for each in failure(warms_up, "scaler").findings] == ["result['scale']"]
+    assert [each.path for each in failure(warms_up, "scaler").findings] == [
+        "result['scale']",
+        "4.pt[2]['scale']",
+    ]

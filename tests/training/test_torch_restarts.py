@@ -1,0 +1,78 @@
+"""Kills of programs that write through torch, which Python's audit hooks don't see."""
+
+import os
+import sys
+from functools import partial
+from unittest import mock
+
+import pytest
+import torch
+from support.savers import failure
+from torch import nn
+
+from pytest_roundtrip import assert_restarts
+from pytest_roundtrip._training import launch
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+
+
+def train(folder, fault=None, device="cpu", around=lambda model: None):
+    torch.manual_seed(0)
+    model, data, done = nn.Linear(2, 1).to(device), torch.rand(3, 2).to(device), 0
+    optimizer, last = torch.optim.Adam(model.parameters()), folder / "last.pt"
+    if last.exists():
+        done, weights, moments = torch.load(last)
+        model.load_state_dict(weights)
+        if fault != "optimizer":
+            optimizer.load_state_dict(moments)
+    for step in range(done, 3):
+        around(model)
+        optimizer.zero_grad()
+        model(data[step]).square().sum().backward()
+        optimizer.step()
+        name = last if fault == "in place" else folder / "new.pt"
+        torch.save((step + 1, model.state_dict(), optimizer.state_dict()), name)
+        os.replace(name, last)
+
+
+@on_linux
+def test_a_native_write_in_place_is_found():
+    assert_restarts(train)
+    report = failure(partial(train, fault="in place"))
+    assert [(f.serializer, f.kind, f.path) for f in report.findings] == [
+        ("mid_save", "load", "last.pt")
+    ]
+    assert "killed after step 1, while writing last.pt, with 0 of" in report.findings[0].message
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_loss_between_saves_is_named_by_its_cause(exact):
+    first = failure(partial(train, fault="optimizer"), exact=exact).findings[0]
+    assert (first.serializer, "optimizer" in first.message) == ("restart", True)
+
+
+def test_without_inotify_the_moments_at_steps_are_tried(monkeypatch):
+    monkeypatch.setattr(launch, "FolderEvents", mock.Mock(side_effect=OSError))
+    assert_restarts(partial(train, fault="in place"))
+    report = failure(partial(train, fault="optimizer"))
+    assert {each.serializer for each in report.findings} == {"restart"}
+
+
+def traces(model):
+    example = torch.ones(2, 2)
+    torch.func.functionalize(lambda rows: model(rows[1:]))(example)
+    torch.vmap(model)(example)
+    torch.jit.is_tracing() or torch.fx.symbolic_trace(nn.Sequential(model))
+
+
+def test_watching_sees_nothing_under_tracing():
+    assert_restarts(partial(train, around=traces))
+
+
+@on_linux
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_on_cuda_after_the_test_has_used_it():
+    torch.ones(1, device="cuda").sum()
+    assert_restarts(partial(train, device="cuda"))
+    assert failure(partial(train, device="cuda", fault="in place")).findings[0].kind == "load"
