@@ -26,14 +26,14 @@ from deepdiff import DeepDiff
 from real_objects import OBJECTS, llama, predict
 from torch import nn
 
-from pytest_roundtrip import assert_resumes, assert_roundtrip
+from pytest_roundtrip import RoundtripError, assert_resumes, assert_roundtrip
 
 HERE = Path(__file__).parent
 Measure = Callable[[], float]
 # Each is the name of a function here.
 GROUPS = (
     "real", "modules", "records", "sets", "guard", "new_process", "warm_imports", "scan", "weights",
-    "resuming", "memory", "startup",
+    "resuming", "restarts", "long_runs", "memory", "startup",
 )  # fmt: skip
 
 
@@ -244,10 +244,11 @@ def resuming() -> None:
             launch = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
             _python(*launch, "training.py", folder)
 
-    def step(setup: Callable[[], None]) -> float:
+    def watched_step() -> float:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "time")
-            assert_resumes(partial(training.timed_program, output=output, setup=setup))
+            with suppress(RoundtripError):  # the resumed run doesn't train
+                assert_resumes(partial(training.timed_program, output=output))
             return float(output.read_text())
 
     row(
@@ -262,8 +263,30 @@ def resuming() -> None:
         {"one `torchrun` of it": timed(torchrun)},
         3,
     )
-    unwatched = {"the same run without the hooks": partial(step, training.stop_watching)}
-    row("a watched step of a small transformer", partial(step, lambda: None), unwatched, 7)
+    unwatched = {"the same step in no check": training.seconds_per_step}
+    row("a watched step of a small transformer", watched_step, unwatched, 7)
+
+
+def restarts() -> None:
+    check = (
+        "import training, pytest_roundtrip as p; p.assert_restarts(training.transformers_program)"
+    )
+    cold_start = timed(_python, "-c", "from transformers import GPT2LMHeadModel, Trainer")
+    load = "a first `restarts` of transformers' Trainer, with 45 kills"
+    row(load, timed(_python, "-c", check), {"starting Python and its imports": cold_start}, 3)
+
+
+def long_runs() -> None:
+    def check(program: Any, size: int) -> None:
+        with suppress(RoundtripError):
+            assert_resumes(partial(program, size=size))
+
+    for load, program, size in (
+        ("`resumes` with a lost buffer of 20,000 items", training.loses_a_buffer, 20_000),
+        ("`resumes` with 10,000 checkpoints", training.saves_often, 10_000),
+    ):
+        tenth = {f"one of {size // 10:,}": timed(check, program, size // 10)}
+        row(load, timed(check, program, size), tenth, 2)
 
 
 def startup() -> None:

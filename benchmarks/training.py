@@ -1,5 +1,7 @@
 """Training programs. As a script, it runs the sharded one under torchrun."""
 
+import json
+import shutil
 import statistics
 import sys
 import time
@@ -74,23 +76,43 @@ def seconds_per_step() -> float:
     return statistics.median(times)
 
 
-def timed_program(folder: Path, checkpoint: Path | None, output: Path, setup: Any) -> int:
-    """Only the first run trains, so that no other run takes its core."""
+def timed_program(folder: Path, checkpoint: Path | None, output: Path) -> float:
+    """Only the first run trains. Its steps are watched, and each is a moment of its own."""
     if not checkpoint:
-        setup()
+        (folder / "1").write_text("1")
         output.write_text(str(seconds_per_step()))
-    (folder / "1").touch(), (folder / "2").touch()
-    return 0
+    (folder / "2").write_text("2")
+    return 0.5
 
 
-def stop_watching() -> None:
-    from torch.nn.modules import module
-    from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
+def transformers_program(folder: Path) -> None:
+    from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
+    from transformers.trainer_utils import get_last_checkpoint
 
-    module._global_forward_pre_hooks.clear()
-    module._global_forward_hooks.clear()
-    _global_optimizer_pre_hooks.clear()
-    _global_optimizer_post_hooks.clear()
+    for checkpoint in folder.glob("checkpoint-*"):
+        try:
+            json.loads((checkpoint / "trainer_state.json").read_text())
+        except (OSError, ValueError):
+            shutil.rmtree(checkpoint)
+    set_seed(0)
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=16, n_embd=8, n_layer=1, n_head=1))
+    rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(16, (16, 8))]
+    arguments = TrainingArguments(folder, num_train_epochs=2, save_strategy="epoch", use_cpu=True)
+    Trainer(model, arguments, train_dataset=rows).train(get_last_checkpoint(folder))
+
+
+def loses_a_buffer(folder: Path, checkpoint: Path | None, size: int) -> list[Any]:
+    buffer = []
+    for step in range(int(checkpoint.name) if checkpoint else 0, 4):
+        buffer += [(step, item / 2) for item in range(size // 4)]
+        (folder / str(step + 1)).write_text("saved")
+    return buffer
+
+
+def saves_often(folder: Path, checkpoint: Path | None, size: int) -> float:
+    for step in range(int(checkpoint.name) if checkpoint else 0, size):
+        (folder / str(step + 1)).write_text("saved")
+    return 0.5
 
 
 if __name__ == "__main__":

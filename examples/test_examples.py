@@ -1,5 +1,7 @@
 """Run these with `pytest examples -v`."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
@@ -30,6 +32,11 @@ def test_jagged_tensor(roundtrip, roundtrip_device):
     rows = [torch.rand(2, 4), torch.rand(3, 4)]
     batch = torch.nested.nested_tensor(rows, layout=torch.jagged, device=roundtrip_device)
     roundtrip(batch, use=lambda tensor: tensor + tensor * 2)
+
+
+def test_training_script(roundtrip):
+    """The script is restarted from each moment. Add --in-place to the command to see it fail."""
+    roundtrip.restarts("train.py {folder}", resume="--resume", cwd=Path(__file__).parent)
 
 
 class Session:

@@ -22,23 +22,23 @@ _ADAPTERS: Final = {
     "thunder": ("thunder_traces",),
     "torchmetrics": ("torchmetrics_metrics",),
     "torch": (
-        "torch_tensors",
-        "torch_jagged",
-        "torch_modules",
-        "torch_compiled",
-        "torch_optim",
-        "torch_distributions",
-        "torch_fx",
-        "torch_script",
-        "torch_distributed",
+        "torch.tensors",
+        "torch.jagged",
+        "torch.modules",
+        "torch.compiled",
+        "torch.optim",
+        "torch.distributions",
+        "torch.fx",
+        "torch.script",
+        "torch.distributed",
     ),
 }
 
 # Each module has the same functions, for a library's global state and for what a process needs.
-RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch_runtime"}
+RUNTIMES: Final = {"numpy": "numpy_runtime", "torch": "torch.runtime"}
 
 # Each module has `fault_in`, which recognizes a fault of the library in a finding.
-_FAULTS: Final = {"torch": "torch_faults"}
+_FAULTS: Final = {"torch": "torch.faults"}
 # Their classes are the material that other libraries' objects are made of.
 ARRAY_LIBRARIES: Final = frozenset({"numpy", "pandas", "torch"})
 
@@ -90,27 +90,27 @@ def known_faults() -> Iterator[tuple[str, ModuleType]]:
 
 def devices() -> ModuleType | None:
     """Return the adapter that knows accelerators, if anything could be using one."""
-    return load("torch_devices") if is_imported("torch") else None
+    return load("torch.devices") if is_imported("torch") else None
 
 
 def training() -> ModuleType | None:
     """Return the adapter that knows what a training run's state is, if there could be any."""
-    return load("torch_resuming") if is_imported("torch") else None
+    return load("torch.resuming") if is_imported("torch") else None
 
 
 def alignment() -> ModuleType | None:
     """Return the adapter that moves tensors in memory, if there could be any."""
-    return load("torch_alignment") if is_imported("torch") else None
+    return load("torch.alignment") if is_imported("torch") else None
 
 
 def ranks() -> ModuleType | None:
     """Return the adapter that knows process groups, if there could be any."""
-    return load("torch_ranks") if is_imported("torch") else None
+    return load("torch.ranks") if is_imported("torch") else None
 
 
 def process_group() -> ModuleType:
     """Return that adapter, for an object that is known to need the group."""
-    return load("torch_ranks")
+    return load("torch.ranks")
 
 
 def load_for_children() -> None:

@@ -8,17 +8,26 @@ from .._text import type_name
 
 FRAMEWORKS: Final = frozenset(
     {"lightning", "pytorch_lightning", "lightning_fabric", "transformers", "accelerate"}
-    | {"keras", "torchdata"}
+    | {"keras", "torchdata", "stable_baselines3", "gymnasium"}
 )
 # torch has the loaders and wrappers, and the bases of all that has state.
 _WITH_STATE: Final = frozenset({"torch", "torchmetrics"})
 # The frameworks' progress bars, log writers and file systems.
 _HELPERS: Final = frozenset({"tqdm", "rich", "tensorboard", "tensorboardX", "fsspec", "optree"})
 PACKAGES: Final = FRAMEWORKS | _WITH_STATE | _HELPERS
-# Their state is no framework's bookkeeping, whoever holds them.
-GENERATORS: Final = frozenset({"torch._C.Generator"})
+# Single classes: LightGBM's predictor only records the model that training went on from.
+CLASSES: Final = frozenset({"lightgbm.basic._InnerPredictor"})
 # How the names begin that a framework's functions give to your modules and tensors.
-MARKS: Final = ("_hf_", "_is_hf_", "_is_accelerate_", "_original_forward", "_ddp_", "_dynamo_")
+MARKS: Final = (
+    "_hf_",
+    "_is_hf_",
+    "_is_accelerate_",
+    "_original_forward",
+    "_ddp_",
+    "_dynamo_",
+    "_fsdp_",
+    "_is_fsdp_",
+)
 _KERAS_VARIABLES: Final = ("keras.src.backend.common.variables.",)
 
 

@@ -1,7 +1,7 @@
 """Lightning's modules, which leave their trainer behind by design."""
 
 from .._snapshot.parts import Adapter, Label
-from .torch_modules import LABELS, module_parts
+from .torch.modules import LABELS, module_parts
 
 _MODULE = Adapter(module_parts, LABELS | {"_trainer": Label("_trainer", "dropped")}, complete=True)
 

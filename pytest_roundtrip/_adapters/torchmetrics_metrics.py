@@ -3,7 +3,7 @@
 from typing import Final
 
 from .._snapshot.parts import Adapter, Label
-from .torch_modules import LABELS, module_parts
+from .torch.modules import LABELS, module_parts
 
 _CACHES: Final = {name: Label(name, "cache") for name in ("_computed", "_forward_cache")}
 

@@ -16,7 +16,7 @@ def why_unavailable(device: str) -> str | None:
     if kind == "cpu":
         return None
     try:
-        return _libraries.load("torch_devices").why_unavailable(device)  # type: ignore[no-any-return]
+        return _libraries.load("torch.devices").why_unavailable(device)  # type: ignore[no-any-return]
     except (ImportError, ValueError) as error:
         if kind not in _TYPES:
             raise unknown("device", device, _TYPES) from None

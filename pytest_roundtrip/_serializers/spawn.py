@@ -64,7 +64,7 @@ def _dumps(obj: object) -> Sent:
     pickler: Any = reduction.ForkingPickler(file := io.BytesIO())
     stand_ins = None
     if _libraries.is_imported("torch"):
-        stand_ins = _libraries.load("torch_sharing").StandIns()
+        stand_ins = _libraries.load("torch.sharing").StandIns()
         pickler.reducer_override = stand_ins.reduce
     descriptors = _while_spawning(partial(pickler.dump, obj))
     del pickler  # its memo holds what the hooks made
@@ -119,7 +119,7 @@ def codec(name: str) -> Codec:
 
     def bind(obj: object, _: object) -> Codec:
         loader = (
-            _libraries.load("torch_loader_workers") if _libraries.is_imported("torch") else None
+            _libraries.load("torch.loader_workers") if _libraries.is_imported("torch") else None
         )
         if loader and loader.is_dataset(obj):
             return replace(made, in_each_worker=loader.in_each_worker)

@@ -50,7 +50,7 @@ def matching(state: Iterable[str], pattern: str) -> list[str]:
 
 def written(timeline: Timeline, pattern: str | None) -> list[Checkpoint]:
     """Return the checkpoints in order. Without a pattern, any name but a log's is one."""
-    left_out = timeline.logs() if pattern is None else set()
+    left_out = _logs_and_their_folders(timeline) if pattern is None else set()
     if not (timeline.has_every_change or timeline.steps):
         return _in_the_final_folder(timeline, pattern or "*")
     found = sorted(_Search(timeline, pattern or "*", left_out).run(), key=_order)
@@ -66,6 +66,14 @@ def written(timeline: Timeline, pattern: str | None) -> list[Checkpoint]:
         label = name if counts[name] == 1 else f"{name} (save {so_far[name]})"
         checkpoints.append(Checkpoint(name, label, moment))
     return checkpoints
+
+
+def _logs_and_their_folders(timeline: Timeline) -> set[str]:
+    logs, entries = timeline.logs(), {names.shown(p): e for p, e in timeline.edits if e is not None}
+    folders = {name for name, entry in entries.items() if stat.S_ISDIR(entry.mode)}
+    with_more = {name.partition("/")[0] for name in entries.keys() - folders - logs}
+    only_logs = {name.partition("/")[0] for name in logs} - with_more
+    return logs | {name for name in folders if name.partition("/")[0] in only_logs}
 
 
 def _order(found: tuple[str, Moment]) -> tuple[int, str]:
@@ -87,6 +95,7 @@ class _Search:
         self.moments, self.pattern, self.left_out = timeline.moments, pattern, left_out
         self.saves: dict[str, _Save] = {}  # that no step has followed yet
         self.unfollowed: list[_Save] = []  # and no other save either
+        self.appended_within_a_save = timeline.appended - timeline.logs()
         self.leading = self._kinds_that_lead_a_save()
 
     def _checkpoint_of(self, name: str) -> str | None:
@@ -123,7 +132,8 @@ class _Search:
         for name in moment.changed:
             checkpoint = self._checkpoint_of(name)
             save = self.saves.get(checkpoint or "")
-            if save and name in save.written and name not in was_open:
+            is_continued = name in was_open or name in self.appended_within_a_save
+            if save and name in save.written and not is_continued:
                 yield self.saves.pop(save.name).name, save.latest or before
                 save = None
             if (checkpoint and not save) or (

@@ -210,7 +210,7 @@ def _read_endings(paths: list[str | None]) -> list[Ending]:
     for ending in found:
         for node, (at, own) in ending.shards.items():
             shards = [*(other[at] for other in by_steps if at in other), own]
-            if whole := _libraries.load("torch_resuming").joined(shards):
+            if whole := _libraries.load("torch.resuming").joined(shards):
                 ending.wholes[node] = whole
     return found
 

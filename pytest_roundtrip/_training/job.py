@@ -113,7 +113,7 @@ class _Process:
         os._exit(0)
 
     def serve_store(self, descriptor: int) -> None:
-        self.store = _libraries.load("torch_ranks").serve_store(descriptor)
+        self.store = _libraries.load("torch.ranks").serve_store(descriptor)
 
     def run(self) -> None:
         os.dup2(2, 1)
@@ -160,7 +160,7 @@ class _Process:
         self.send(Failed(Raised.of(from_the_users_frame(error)), status))
 
     def _watch_steps(self, _: ModuleType) -> None:
-        watch = _libraries.load("torch_steps").StepWatch
+        watch = _libraries.load("torch.steps").StepWatch
         observer = steps.Digest, conditions.random_digests, self.job.needs_sums
         self.step_watch = watch(self._before_step, self._after_step, *observer)
 

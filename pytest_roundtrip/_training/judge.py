@@ -242,14 +242,15 @@ class Judge:
 
 
 def _with_cause(outcome: Outcome, faults: list[Fault], why: cause.Cause) -> Judged:
-    headline, advice = why.headline, why.advice
+    counts = [f"{clip(f.place.path, 160)}: {clip(f.text, 80)}" for f in faults if _is_a_count(f)]
+    headline, advice = why.headline, [why.advice]
     if not why.subjects:  # the steps show only where the runs part, so the ends may add to that
-        advice = _offer_of_tolerance(faults) or advice
-        for fault in filter(_is_a_count, faults):
-            headline += f"; {clip(fault.place.path, 160)}: {clip(fault.text, 80)}"
-            break
+        headline = "; ".join([headline, *counts[:1]])
+        advice = [_offer_of_tolerance(faults) or why.advice]
+    elif counts:  # a lost counter may be behind what the steps show
+        advice.insert(0, f"  also: {'; '.join(counts[:_MOST_FOLLOWING])}")
     first = Fault("mismatch", Place("result"), why.message)
-    return Judged(outcome, [first, *faults], headline, (advice,), has_cause=True)
+    return Judged(outcome, [first, *faults], headline, tuple(advice), has_cause=True)
 
 
 def _is_a_count(fault: Fault) -> bool:
@@ -299,7 +300,7 @@ def _offer_of_tolerance(faults: list[Fault]) -> str | None:
 def _offer_to_ignore(faults: list[Fault]) -> str:
     def entry(fault: Fault) -> str:
         in_file = fault.change and fault.change.file
-        name = fault.place.name if str(fault.place.name).isidentifier() else in_file
+        name = fault.place.name if (fault.place.name or "").isidentifier() else in_file
         return json.dumps(name if in_file else fault.place.path, ensure_ascii=False)
 
     entries = ", ".join(list(dict.fromkeys(map(entry, faults)))[:_MOST_FOLLOWING])

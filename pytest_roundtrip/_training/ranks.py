@@ -28,7 +28,7 @@ def require_available(counts: list[int]) -> None:
     if sys.platform == "win32":
         raise OptionError("ranks= passes a socket to rank 0, which needs Linux or macOS")
     try:
-        is_available = _libraries.load("torch_ranks").is_available()
+        is_available = _libraries.load("torch.ranks").is_available()
     except ImportError as error:
         raise OptionError(f"ranks= needs torch, which can't be imported: {error}") from None
     if not is_available:

@@ -110,12 +110,11 @@ def _findings(judging: Judge, cause: _Cause) -> Iterator[Finding]:
     more = f"; and {plural(len(cause.tried) - 1, 'more moment')}" if cause.tried[1:] else ""
     for number, fault in enumerate(judged.faults):
         is_one_ranks = fault.change and not fault.change.file and judged.outcome.run.size > 1
-        text = fault.text + (
-            f" (on rank {fault.change.rank})" if fault.change and is_one_ranks else ""
-        )
-        finding = judging.finding(
-            fault, kill.serializer, text if number else f"{when}: {text}{more}"
-        )
+        text = fault.text
+        if fault.change and is_one_ranks:
+            text += f" (on rank {fault.change.rank})"
+        message = text if number else f"{when}: {text}{more}"
+        finding = judging.finding(fault, kill.serializer, message)
         is_about_the_save = fault.change is None and kill.serializer == MID_SAVE
         yield replace(finding, path=kill.change.name) if is_about_the_save else finding
 
@@ -132,7 +131,7 @@ def _advice(judging: Judge, cause: _Cause) -> Iterator[str]:
         yield about_the_temporary_folder(runs.program)
     elif kill.serializer == MID_SAVE:
         yield _how_to_save(runs.timeline, cause)
-    if kill.serializer == RESTART or judged.outcome.run.failure:
+    if kill.serializer == RESTART and not judged.outcome.run.failure:
         yield from judged.advice
 
 
@@ -146,9 +145,8 @@ def _how_to_save(timeline: Timeline, cause: _Cause) -> str:
     if change.act is Act.WRITE and cause.origin.whole_size is not None:
         if sum(each.name == change.name for each in timeline.openings) > 1:
             return _OVERWRITES.format(name=change.name)
-        return (_UNFINISHED_FILE if top == change.name else _UNFINISHED_FOLDER).format(
-            name=_unit(change.name)
-        )
+        advice = _UNFINISHED_FILE if top == change.name else _UNFINISHED_FOLDER
+        return advice.format(name=_unit(change.name))
     is_folder = any(
         name.startswith(f"{change.name}/") for m in timeline.moments for name in m.changed
     )
@@ -160,6 +158,15 @@ def _unit(name: str) -> str:
     parts = name.split("/")
     numbered = [at for at, part in enumerate(parts[:-1]) if names.kind_of(part) != part]
     return "/".join(parts[: numbered[-1] + 1]) if numbered else name
+
+
+def _title(name: str, failing: list[_Cause], total: int) -> str:
+    count, (kill, judged) = sum(len(cause.tried) for cause in failing), failing[0].shown
+    start = f"{name} doesn't survive {count:,} of {plural(total, 'kill')}"
+    if failure := judged.outcome.run.failure:
+        result = "exits with an error" if failure.is_exit else _RESULTS[failure.kind]
+        return f"{start}: a restart {result} if it is killed {kill.doing}"
+    return f"{start}: if it is killed {kill.doing}, {judged.headline}"
 
 
 def verdict(judging: Judge, tried: list[Tried]) -> Verdict:
@@ -176,21 +183,10 @@ def verdict(judging: Judge, tried: list[Tried]) -> Verdict:
     }
     if not failing:
         return judging.verdict(accepted, None, [])._replace(passed=passed)
-    count, (kill, judged) = sum(len(cause.tried) for cause in failing), failing[0].shown
-    name = judging.engine.program.name
-    if failure := judged.outcome.run.failure:
-        what = f"a restart {'exits with an error' if failure.is_exit else _RESULTS[failure.kind]}"
-    else:
-        what = judged.headline
-    title = f"{name} doesn't survive {count:,} of {plural(len(tried), 'kill')}: "
-    title += f"{what} if it is killed {kill.doing}"
-    # Only the first cause shows what its restart printed.
-    advice = [*_advice(judging, failing[0]), *(next(_advice(judging, c), "") for c in failing[1:])]
-    lines = [
-        line
-        for line in dict.fromkeys(advice)
-        if line and (line.startswith("| ") or line != judge.OUTPUT or line in judged.advice)
-    ]
+    title = _title(judging.engine.program.name, failing, len(tried))
+    lines = list(dict.fromkeys(line for cause in failing for line in _advice(judging, cause)))
     outcomes = [each.judged.outcome for each in tried]
     lines += judging.closing_lines([j for cause in failing for _, j in cause.tried], outcomes)
+    if failure := failing[0].shown.judged.outcome.run.failure:
+        lines += judge.output_of(failure)
     return judging.verdict(findings + accepted, title, lines)._replace(passed=passed)

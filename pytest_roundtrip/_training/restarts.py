@@ -125,7 +125,9 @@ def _has_resumed(outcome: Outcome) -> bool:
 
 
 def _second_restart(runs: Engine, tried: list[tuple[Kill, Outcome]]) -> list[tuple[Kill, Outcome]]:
-    resumed = [outcome for _, outcome in tried if _has_resumed(outcome) and outcome.work]
+    # One from between saves comes first, since it passes on no damage that a torn save has left.
+    in_order = sorted(tried, key=lambda each: each[0].serializer != RESTART)
+    resumed = [outcome for _, outcome in in_order if _has_resumed(outcome) and outcome.work]
     if not resumed or any(getattr(o.run.failure, "kind", "") == "timeout" for _, o in tried):
         return []
     runs.options.on_progress("a second restart")

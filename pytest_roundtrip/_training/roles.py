@@ -39,8 +39,8 @@ def _frameworks() -> Any:
 
 
 def is_framework(cls: type) -> bool:
-    is_generator = type_name(cls) in _frameworks().GENERATORS
-    return classes.package_of(cls) in _frameworks().PACKAGES and not is_generator
+    known = _frameworks()
+    return classes.package_of(cls) in known.PACKAGES or type_name(cls) in known.CLASSES
 
 
 def _edges(record: Recording, node: int) -> Iterator[_Edge]:
@@ -80,6 +80,7 @@ def _is_inside_a_container(record: Recording, edge: _Edge) -> bool:
         return label.style is not Style.ATTRIBUTE or edge.node not in record.elements
     is_named_tuple = issubclass(cls, tuple) and not is_framework(cls)
     is_material = classes.package_of(cls) in {"numpy", *_libraries.TABLE_LIBRARIES}
+    is_material |= type_name(cls) in _libraries.GENERATORS
     return is_named_tuple or is_material or classes.is_stdlib(cls) or _is_an_adapters(cls)
 
 
@@ -228,7 +229,7 @@ def lists_of_plain_values(record: Recording, nodes: Iterable[int]) -> set[int]:
 
 def split_by_rank(record: Recording) -> set[int]:
     """Return the cells of the state that another number of ranks holds in other shares."""
-    training = _libraries.load("torch_resuming")
+    training = _libraries.load("torch.resuming")
 
     def cells(names_in: Callable[[Any], Container[str]]) -> Iterator[int]:
         for node in record.labels:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import groupby
 from typing import Final, NamedTuple
 
 from .._errors import OptionError
@@ -67,6 +68,7 @@ class _File:
     opening: Opening | None = None
     writes_in_place: int = 0  # in a row
     is_unread: bool = False
+    was_closed: bool = False  # since it was last written
 
 
 class Timeline:
@@ -217,7 +219,12 @@ class Timeline:
         if file.opening:
             self._open[path], file.opening.size = file, status.st_size
         stamp, file.stamp = file.stamp, (status.st_size, status.st_mtime_ns)
-        if not was_written and stamp == file.stamp and self.has_every_change:  # only renamed
+        # Another thread than the main one may close a file again before it is stopped.
+        is_unseen = (file.was_closed and not file.opening) or not self.has_every_change
+        file.was_closed = False
+        if is_unseen and (was_written or not self.has_every_change):
+            self._take_and_note_appending(path, file)
+        elif not was_written and stamp == file.stamp:  # only renamed
             self._take(path, file, 0 if file.is_unread else status.st_size)
         elif was_written and status.st_size > stamp[0] and not file.is_unread:
             self._take(path, file, file.contents.size)  # closing it reads it whole
@@ -245,20 +252,23 @@ class Timeline:
         is_appended = file.opening and file.opening.flags & os.O_APPEND
         if file.opening:
             file.opening.last = len(self.moments)
-        file.opening = None
+        file.opening, file.was_closed = None, True
         self._open.pop(path, None)
         if not is_appended:
             self._take(path, file, 0)
 
+    def _take_and_note_appending(self, path: str, file: _File) -> None:
+        kept, size = self.pack.size, file.contents.size
+        self._take(path, file, 0)
+        if size and 0 < self.pack.size - kept == file.contents.size - size:
+            self.appended.add(names.shown(path))
+
     def _take(self, path: str, file: _File, start: int) -> None:
-        full_path, earlier = os.path.join(self.root, path), file.contents
+        full_path = os.path.join(self.root, path)
         with suppress(FileNotFoundError):
-            size, status = self.pack.size, os.stat(full_path)
-            file.contents = self.pack.take(full_path, earlier, file.blocks, start)
+            status = os.stat(full_path)
+            file.contents = self.pack.take(full_path, file.contents, file.blocks, start)
             file.is_unread = False
-            has_only_grown = 0 < self.pack.size - size == file.contents.size - earlier.size
-            if has_only_grown and earlier.size and not self.has_every_change:
-                self.appended.add(names.shown(path))
             times = status.st_mtime_ns, status.st_ctime_ns
             self._put(path, Entry(status.st_mode, *times, file.contents))
 
@@ -273,7 +283,7 @@ class Timeline:
     def logs(self) -> set[str]:
         """Return the names of the files that were appended to, or that stayed open."""
         kinds = Counter(names.kind_of(each.name) for each in self.openings)
-        logs = set(self.appended)
+        logs = self.appended - self._written_in_one_go()
         for each in self.openings:
             first, last = self.moments[each.first], self.moments[(each.last or 0) - 1]
             outlasts_more = last.steps > first.steps or last.closes > first.closes
@@ -284,3 +294,11 @@ class Timeline:
             if (is_sole and outlasts_more) or is_for_most:
                 logs.add(each.name)
         return logs
+
+    def _written_in_one_go(self) -> set[str]:
+        """Return the files that were made anew and then finished before anything else happened."""
+        first_flags = {each.name: each.flags for each in reversed(self.openings)}
+        happenings = (m for m in self.moments if m.name or m.act is Act.STEP)
+        rows = Counter(name for name, _ in groupby(happenings, lambda moment: moment.name))
+        made_anew = (name for name, flags in first_flags.items() if not flags & os.O_APPEND)
+        return {name for name in made_anew if rows[name] == 1}

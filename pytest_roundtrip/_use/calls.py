@@ -60,7 +60,7 @@ class Call:
         __tracebackhide__ = True
         before, trainable = self._trainable(obj)
         conditions.restore(self.under)
-        watch = _libraries.load("torch_training").gradients_of if trainable else nullcontext
+        watch = _libraries.load("torch.training").gradients_of if trainable else nullcontext
         with watch(trainable) as added:
             returned, error = run(lambda: self.use(obj))
             if error is None:
@@ -83,7 +83,7 @@ class Call:
     def _trainable(self, obj: object) -> tuple[Recording | None, dict[int, Any]]:
         if not _libraries.is_imported("torch"):
             return None, {}
-        record, torch = self.recorder.record(obj, cautious=True), _libraries.load("torch_training")
+        record, torch = self.recorder.record(obj, cautious=True), _libraries.load("torch.training")
         tensors = ((node, record.objects[node]) for node in record.elements)
         return record, {node: tensor for node, tensor in tensors if torch.is_trainable(tensor)}
 

@@ -9,7 +9,7 @@ from support.hostile import OnDump, OnLoad, segfault
 from torch import fx, nn
 
 from pytest_roundtrip import assert_roundtrip
-from pytest_roundtrip._adapters import torch_devices
+from pytest_roundtrip._adapters.torch import devices as torch_devices
 from pytest_roundtrip._snapshot.recorder import Recorder
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

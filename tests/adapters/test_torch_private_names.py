@@ -7,7 +7,7 @@ import torch
 from support import Drops, check, noted, only
 from support.hostile import ActsWhenDropped
 
-from pytest_roundtrip._adapters import torch_devices
+from pytest_roundtrip._adapters.torch import devices as torch_devices
 
 NAMES = [
     "cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID",

@@ -62,7 +62,7 @@ def test_each_way_to_give_a_command(command, options):
     ("arguments", "resume", "words"),
     [
         ("--unsafe", "--resume", "a restart raises if it is killed while writing last.pkl"),
-        ("", None, "it starts again"),
+        ("", None, ", it starts again"),
         ("", "--resume missing.pkl", "FileNotFoundError"),
         ("", "--resmue", "unrecognized arguments: --resmue"),
     ],

@@ -151,6 +151,19 @@ def test_a_file_that_is_no_checkpoint_gets_the_glob_to_pass():
         assert_resumes(train)
 
 
+def test_a_save_may_append_and_logs_may_have_a_folder():
+    def train(folder, checkpoint):
+        (folder / "logs").mkdir(exist_ok=True)
+        for step in range(int(checkpoint.read_text()) if checkpoint else 0, 3):
+            (folder / str(step)).write_text("0")
+            for path in (folder / str(step), folder / "logs/all"):
+                with open(path, "a") as file:
+                    print(step + 1, file=file)
+        return 0.5
+
+    assert_resumes(train)
+
+
 def test_without_inotify_a_run_gets_the_final_folder_less_the_later_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(launch, "FolderEvents", mock.Mock(side_effect=OSError))
     assert_resumes(noting(tmp_path / "given", ["1.pt", "2.pt", "notes"]), checkpoints="*.pt")

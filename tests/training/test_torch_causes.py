@@ -151,6 +151,8 @@ def with_gradient(value):
         (lambda n: Box(_cache=np.full(2, n)), True),
         (lambda n: framework(timeout=n, _iterator=np.full(2, n)), False),
         (lambda n: framework(rows=iter([np.full(2, n)])), False),
+        (lambda n: framework(generator=torch.Generator().manual_seed(n)), False),
+        (lambda n: Box(generator=torch.Generator().manual_seed(n)), True),
         (with_gradient, False),
         (
             lambda n: {"b": (1, 2.0), "a": 0} if n else {"a": 0.0, "b": [1, torch.tensor(2.0)]},

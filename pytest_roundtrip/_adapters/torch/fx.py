@@ -7,11 +7,11 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.classes import attributes
-from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Record, Text, fact
-from .._text import type_name
-from .torch_modules import LABELS, module_parts
-from .torch_tensors import tensor_parts
+from ..._snapshot.classes import attributes
+from ..._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Record, Text, fact
+from ..._text import type_name
+from .modules import LABELS, module_parts
+from .tensors import tensor_parts
 
 _SPECS: Final = ("_in_spec", "_out_spec")
 # These follow from the graph, or say how it was traced.

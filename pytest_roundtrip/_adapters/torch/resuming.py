@@ -7,11 +7,11 @@ from typing import Any, Final, NamedTuple
 import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from .._snapshot.classes import attributes, imported, package_of
-from .._snapshot.elements import Elements
-from .._snapshot.parts import Label, Record
-from .frameworks import FRAMEWORKS
-from .torch_values import values_of
+from ..._snapshot.classes import attributes, imported, package_of
+from ..._snapshot.elements import Elements
+from ..._snapshot.parts import Label, Record
+from ..frameworks import FRAMEWORKS
+from .values import values_of
 
 # A scheduler counts its calls only to warn, and starts anew if it is rebuilt with `last_epoch`.
 _NOT_A_SCHEDULERS_STATE: Final = frozenset(

@@ -12,8 +12,8 @@ from typing import Any, Final
 import torch
 from xxhash import xxh3_64_hexdigest
 
-from .._snapshot.elements import Elements
-from .torch_tensors import without_class
+from ..._snapshot.elements import Elements
+from .tensors import without_class
 
 _READERS: Final = ("aten::", "quantized::", "prim::ListUnpack", "prim::Return")
 _CASTS: Final = ("prim::unchecked_cast", "prim::unchecked_unwrap_optional")

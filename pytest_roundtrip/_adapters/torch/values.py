@@ -5,9 +5,9 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, rounding, stored_view
-from .._snapshot.parts import Unreadable
-from .torch_devices import lost_to_fork
+from ..._snapshot.elements import KEPT_BYTES, Elements, Tolerance, Unequal, rounding, stored_view
+from ..._snapshot.parts import Unreadable
+from .devices import lost_to_fork
 
 _INTEGERS: Final = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _QUANTIZED: Final = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}

@@ -6,9 +6,9 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.classes import attributes, find
-from .._snapshot.elements import Elements
-from .._snapshot.parts import (
+from ..._snapshot.classes import attributes, find
+from ..._snapshot.elements import Elements
+from ..._snapshot.parts import (
     GLOBAL_GENERATOR,
     Adapter,
     Label,
@@ -20,8 +20,8 @@ from .._snapshot.parts import (
     Text,
     fact,
 )
-from .torch_devices import lost_to_fork
-from .torch_values import TensorElements, upstream_memory, values_of
+from .devices import lost_to_fork
+from .values import TensorElements, upstream_memory, values_of
 
 _DTYPE, _SHAPE, _LAYOUT, _DEVICE, _VALUES = map(
     fact, ("dtype", "shape", "layout", "device", "values")

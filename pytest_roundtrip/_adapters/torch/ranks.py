@@ -7,10 +7,10 @@ from typing import Any, Final
 import torch
 import torch.distributed as dist
 
-from .._snapshot.classes import imported, mro
-from .._snapshot.model import Recording
-from .._system.real import os
-from .._text import type_name
+from ..._snapshot.classes import imported, mro
+from ..._snapshot.model import Recording
+from ..._system.real import os
+from ..._text import type_name
 
 _NEED_THE_GROUP: Final = frozenset(
     {

@@ -2,10 +2,10 @@
 
 from typing import Any, Final
 
-from .._snapshot.classes import attributes
-from .._snapshot.parts import OPAQUE, Adapter, Label, Numbers, Parts, Text, fact
-from .torch_modules import LABELS, module_parts
-from .torch_tensors import subclass_parts
+from ..._snapshot.classes import attributes
+from ..._snapshot.parts import OPAQUE, Adapter, Label, Numbers, Parts, Text, fact
+from .modules import LABELS, module_parts
+from .tensors import subclass_parts
 
 # DDP builds these anew from the module, or changes them as it runs.
 _DDP_RUN_TIME: Final = (

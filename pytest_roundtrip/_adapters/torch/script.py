@@ -5,11 +5,11 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.classes import attributes
-from .._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
-from .torch_modules import LABELS, module_parts
-from .torch_script_code import code_of
-from .torch_tensors import without_class
+from ..._snapshot.classes import attributes
+from ..._snapshot.parts import PRINT_TRACE, Adapter, Label, Parts, Text, fact
+from .modules import LABELS, module_parts
+from .script_code import code_of
+from .tensors import without_class
 
 _WRAPPING: Final = ("_c", "_concrete_type", "_initializing", "training", *LABELS)
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
-from .._system.real import os
+from ..._system.real import os
 
 WORKERS: Final = 2
 

@@ -9,9 +9,9 @@ from typing import Any, Final
 import torch
 from xxhash import xxh3_64_intdigest
 
-from .._system.real import os, pickle
-from . import torch_devices
-from .torch_values import host_bytes
+from ..._system.real import os, pickle
+from . import devices
+from .values import host_bytes
 
 with suppress(ImportError):  # every load of a tensor would import it, in each child anew
     import torch.utils.serialization
@@ -52,12 +52,12 @@ def _modes() -> dict[str, Any]:
 
 
 def get_state() -> dict[str, Any]:
-    return {"cpu": torch.get_rng_state(), "devices": torch_devices.get_state(), "modes": _modes()}
+    return {"cpu": torch.get_rng_state(), "devices": devices.get_state(), "modes": _modes()}
 
 
 def set_state(state: dict[str, Any]) -> None:
     torch.set_rng_state(state["cpu"])
-    torch_devices.set_state(state["devices"])
+    devices.set_state(state["devices"])
     for name, now in _modes().items():
         if (wanted := state["modes"].get(name, now)) != now:
             _MODES[name][1](wanted)
@@ -83,7 +83,7 @@ def seed_anew() -> None:
 
 
 def random_digests() -> dict[str, int]:
-    states = {"torch": torch.get_rng_state(), **torch_devices.random_states()}
+    states = {"torch": torch.get_rng_state(), **devices.random_states()}
     return {whose: xxh3_64_intdigest(host_bytes(state)) for whose, state in states.items()}
 
 

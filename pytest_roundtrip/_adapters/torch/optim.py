@@ -2,8 +2,8 @@
 
 from typing import Any, Final
 
-from .._snapshot.classes import attributes
-from .._snapshot.parts import Adapter, Label, Parts, Text, fact
+from ..._snapshot.classes import attributes
+from ..._snapshot.parts import Adapter, Label, Parts, Text, fact
 
 _BOOKKEEPING: Final = frozenset(
     {

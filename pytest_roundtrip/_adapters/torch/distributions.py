@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._snapshot.classes import attributes
-from .._snapshot.parts import Adapter, Label, Parts
+from ..._snapshot.classes import attributes
+from ..._snapshot.parts import Adapter, Label, Parts
 
 
 def _transform(transform: Any) -> Parts:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._snapshot.parts import ITEMS, Label, Record
+from ..._snapshot.parts import ITEMS, Label, Record
 
 
 def has_weights(obj: object) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from types import FunctionType, MethodType
 from typing import Any, Final
 
-from .._snapshot.parts import Adapter, Label, Parts, Text, fact
-from .torch_modules import LABELS, module_parts
+from ..._snapshot.parts import Adapter, Label, Parts, Text, fact
+from .modules import LABELS, module_parts
 
 # Made anew from the context whenever a wrapper is built.
 _REBUILT: Final = ("forward", "_forward", "dynamo_ctx", "get_compiler_config")

@@ -6,8 +6,8 @@ from typing import Any, Final, NamedTuple
 
 import torch
 
-from .._snapshot.classes import mro, package_of
-from .._text import type_name
+from ..._snapshot.classes import mro, package_of
+from ..._text import type_name
 
 
 class Fault(NamedTuple):

@@ -4,9 +4,9 @@ import sys
 from types import FunctionType
 from typing import Any, Final
 
-from .._snapshot.classes import attributes, mro
-from .._snapshot.parts import Adapter, Label, Parts, Style, Text, fact
-from .._text import type_name
+from ..._snapshot.classes import attributes, mro
+from ..._snapshot.parts import Adapter, Label, Parts, Style, Text, fact
+from ..._text import type_name
 
 LABELS: Final = {
     name: Label(name, style=Style.MEMBERS) for name in ("_parameters", "_buffers", "_modules")

@@ -5,8 +5,8 @@ from typing import Any, Final
 
 import torch
 
-from .._snapshot.parts import Adapter, Parts, Shared, Text, fact
-from .torch_tensors import READ_SHAPE, subclass_parts
+from ..._snapshot.parts import Adapter, Parts, Shared, Text, fact
+from .tensors import READ_SHAPE, subclass_parts
 
 # Not imported here: that would change what a weights-only load allows.
 _HOME: Final = "torch.nested._internal.nested_tensor"

@@ -10,8 +10,8 @@ from typing import Any, Final
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .._snapshot.model import Recording
-from .._snapshot.parts import Shared
+from ..._snapshot.model import Recording
+from ..._snapshot.parts import Shared
 
 # By the name of torch's module for it: whether this build has it. Asking starts no driver.
 _BUILT: Final[dict[str, Callable[[], bool]]] = {

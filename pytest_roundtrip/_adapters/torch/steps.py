@@ -20,10 +20,10 @@ from torch.optim.optimizer import (
 )
 from xxhash import xxh3_64_intdigest
 
-from .._system.imports import on_import
-from .._system.real import os
-from .torch_resuming import attributes_split_by_rank
-from .torch_values import host_bytes
+from ..._system.imports import on_import
+from ..._system.real import os
+from .resuming import attributes_split_by_rank
+from .values import host_bytes
 
 _DEEPEST: Final = 4  # of the containers in a model's arguments or an optimizer's state
 _MOST_OPTIMIZERS: Final = 32  # that are kept alive, to be compared at the end
