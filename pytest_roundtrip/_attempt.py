@@ -44,6 +44,12 @@ def entries(error: BaseException) -> list[TracebackType]:
     return found
 
 
+def functions_of(error: BaseException) -> tuple[tuple[str, int], ...]:
+    """Return the file and first line of each function that the error came through, once each."""
+    frames = (entry.tb_frame for entry in entries(error) if not is_machinery(entry.tb_frame))
+    return tuple(dict.fromkeys((f.f_code.co_filename, f.f_code.co_firstlineno) for f in frames))
+
+
 def without_machinery(error: BaseException) -> BaseException:
     """Cut the serializer's frames from the traceback, and keep the hook that raised."""
     kept = [entry for entry in entries(error) if not is_machinery(entry.tb_frame)][-8:]

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -58,3 +59,12 @@ def run(run_plain, request):
 @pytest.fixture
 def no_fork(monkeypatch):
     monkeypatch.delattr(os, "fork")
+
+
+@pytest.fixture
+def run_here(pytester, monkeypatch):
+    """Runs pytest in this process, for a test that doesn't depend on a process of its own."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return lambda *args: pytester.runpytest_inprocess(
+        "--strict-markers", "-W", "error", "-p", "no:fakefs", *args
+    )

@@ -1,16 +1,12 @@
 """Find mutable state that a copy shares with the original's own parts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
-from typing import Final
 
 from .._ignore import Ignore
 from .._snapshot.model import NodeKind, Recording
-from .._snapshot.places import place_of, places
+from .._snapshot.places import places, places_of
 from .._text import short_name
 from .differences import Difference, Rules
-
-_MOST_NAMED: Final = 50
 
 
 def shared_state(
@@ -25,7 +21,7 @@ def shared_state(
 
     Each of `common_tests` knows some nodes that are nobody's own. The slow ones come last.
     """
-    named, own = count(), {node for node, form in enumerate(original.forms) if form.owned}
+    own = {node for node, form in enumerate(original.forms) if form.owned}
     for is_common in common_tests:
         own = _without(original, own, is_common)
         if not any(mine in own for mine, _ in shared.values()):
@@ -35,14 +31,15 @@ def shared_state(
         copy, 0, lambda n: not (n and copy.forms[n].owned and is_memoized(copy.objects[n]))
     )
     covered = shared.keys() - reached
+    found = []
     for node, place in places(copy, ignore, skip=frozenset({NodeKind.CLASS})):
         if node in shared and shared[node][0] in own and node not in covered:
-            mine, what = shared[node]
-            name = short_name(original.forms[mine].type_name)
-            whose = place_of(original, mine).path if next(named) < _MOST_NAMED else "part"
-            message = f"the copy's {name} {what} the original's {whose}"
-            yield Difference(place._replace(topic=None), message)
+            found.append((place._replace(topic=None), *shared[node]))
             covered.update(reachable(copy, node, lambda below: below not in covered))
+    owners = places_of(original, {mine for _, mine, _ in found}, Ignore())
+    for place, mine, what in found:
+        name = short_name(original.forms[mine].type_name)
+        yield Difference(place, f"the copy's {name} {what} the original's {owners[mine].path}")
 
 
 def _without(original: Recording, own: set[int], is_common: Callable[[int], bool]) -> set[int]:
@@ -91,12 +88,13 @@ def shared_classes(original: Recording, copy: Recording, ignore: Ignore) -> list
         for node, form in enumerate(original.forms)
         if form.kind is NodeKind.CLASS and id(original.objects[node]) in copy.nodes_by_id
     ]
-    found = []
+    if not candidates:
+        return []
+    found, own = [], reachable(original, 0, lambda n: original.forms[n].kind is not NodeKind.CLASS)
     for node in candidates:
         cls = original.objects[node]
         held = reachable(original, node, lambda _: True)
         instances = {n for n in held if type(original.objects[n]) is cls}
-        own = reachable(original, 0, lambda n: original.forms[n].kind is not NodeKind.CLASS)
         for each, place in places(original, ignore) if instances & own else ():
             if each in instances & own and original.forms[each].mutable:
                 message = f"its class {cls.__name__} refers to the original, and the copy shares it"

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any, Final
 
 import pytest
 
-from .._text import plural, printable
+from .._text import printable
 from . import settings
 from .stores import Stores
 
 if TYPE_CHECKING:
     from collections.abc import Generator
 
-    from .._scan.causes import Causes
+    from .._scan.causes import Causes, ScanReport
     from .._summaries.matrix import TestEntry
     from .accepted import Accepted
 
-_PROGRESS_SECONDS: Final = 30
 _PROBLEM: Final = "roundtrip_problem"
 
 
@@ -34,7 +33,7 @@ class Reporter:
         self.report_path: str | None = None
         self.accepted: Accepted | None = None
         self.causes: Causes | None = None
-        self.scan: dict[str, Any] | None = None
+        self.scan: ScanReport | None = None
         self.clock = time.monotonic  # bound now: a test may mock it
         self.progress_shown = self.clock()
         run = config.stash[settings.KEY]
@@ -96,8 +95,8 @@ class Reporter:
         if report.failed or (is_own_skip and report.nodeid not in self.outcomes):
             is_expected = report.skipped and hasattr(report, "wasxfail")
             self.outcomes[report.nodeid] = "xfailed" if is_expected else report.outcome
-        if scanned := getattr(report, "roundtrip_scan", None):
-            self._add_scanned(report.nodeid, scanned)
+        if self.causes:
+            self._add_scanned(report)
         if report.when == "teardown":
             self.stores.add(report.fspath, for_the_run := getattr(report, "roundtrip_run", {}))
             if self.accepted:
@@ -106,31 +105,47 @@ class Reporter:
             if entry := getattr(report, "roundtrip", None):
                 self.entries[report.nodeid] = entry | {"outcome": outcome}
 
-    def _add_scanned(self, test: str, scanned: dict[str, Any]) -> None:
+    def _add_scanned(self, report: pytest.TestReport) -> None:
+        from .scanning import PROGRESS_SECONDS, scanned_in
+
         assert self.causes is not None
         assert self.accepted is not None
-        self.causes.add(test, scanned)
-        self.accepted.add(scanned)
+        if (scanned := scanned_in(report)) is None:
+            return
+        self.causes.add(report.nodeid, scanned)
+        self.accepted.checked |= scanned.looked_for
         terminal = self.config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and self.clock() > self.progress_shown + _PROGRESS_SECONDS:
+        if terminal and self.clock() > self.progress_shown + PROGRESS_SECONDS:
             self.progress_shown = self.clock()
             terminal.write_line(f"\nroundtrip scan: {self.causes.progress()}")
 
     def _sorted(self) -> list[TestEntry]:
         return [self.entries[nodeid] for nodeid in sorted(self.entries)]
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.is_worker or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
-            return
-        if self.causes and self.accepted and not self.config.option.collectonly:
-            self.accepted.found |= self.causes.keys(self.accepted.keys)
-            self.scan = self.causes.as_data(self.accepted.accepts)
-            if count := len(self.scan["findings"]):
-                # pytest's own last line counts only tests, which may all have passed.
-                self.errors.append(
-                    f"FAILED: the roundtrip scan found {plural(count, 'root cause')}"
-                )
-                session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        failure = None
+        if not (self.is_worker or session.exitstatus == pytest.ExitCode.USAGE_ERROR):
+            failure = self._finish_scan(session)
+            self._finish(session)
+        yield
+        # After pytest's own last line, which counts only tests. They may all have passed.
+        if failure and (terminal := self.config.pluginmanager.get_plugin("terminalreporter")):
+            terminal.write_line(failure, red=True)
+
+    def _finish_scan(self, session: pytest.Session) -> str | None:
+        """Make the scan's report, and say why it fails the run, if it does."""
+        if not (self.causes and self.accepted) or self.config.option.collectonly:
+            return None
+        from .._summaries.scan_text import failure
+
+        self.accepted.found |= self.causes.keys(self.accepted.keys)
+        self.scan = self.causes.report(self.accepted.accepts)
+        if why := failure(self.scan):
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+        return why
+
+    def _finish(self, session: pytest.Session) -> None:
         if store_errors := [f"roundtrip: {error}" for error in self.stores.errors()]:
             self.errors += store_errors
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
@@ -138,7 +153,8 @@ class Reporter:
         self._write_report(session)
         try:
             if self.accepted:
-                self.accepted.write(self.whole_run.why_not(session))
+                of_scan = "had an error in its scan" if self.scan and self.scan.errors else None
+                self.accepted.write(self.whole_run.why_not(session) or of_scan)
         except OSError as error:
             self.errors.append(f"roundtrip: can't write the baseline: {error}")
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
@@ -161,13 +177,14 @@ class Reporter:
         if self.report_path is None:
             return
         from .._summaries.json_file import write
+        from .._summaries.scan_json import as_data
 
         try:
             write(
                 self.report_path,
                 self._sorted(),
                 settings.as_flags(self.config.stash[settings.KEY]),
-                self.scan,
+                as_data(self.scan) if self.scan else None,
             )
         except OSError as error:
             self.errors.append(f"roundtrip: can't write the report: {error}")

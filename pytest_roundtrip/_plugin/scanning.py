@@ -10,19 +10,27 @@ from typing import Any, Final
 import pytest
 
 from .._options.merge import Layers
-from .._run.check import Checked
 from .._scan import scanner
+from .._scan.results import Scanned
 from .._scan.suite_code import SuiteCode
 from .._serializers import registry
+from .._system import files
+from .._system.real import os, pickle, time
+from .._text import printable
 from . import settings, timers, variables
 from .accepted import Accepted
 
-_SCANNED: Final = pytest.StashKey[tuple[dict[str, Any], str | None]]()
+PROGRESS_SECONDS: Final = 30
+_SCANNED: Final = pytest.StashKey[tuple[Scanned, str | None]]()
 
 
 class Scanning:
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.suite = config, SuiteCode(config.stash[settings.KEY].scan)
+        self.test, self.started = "", 0.0
+        # No capture redirects this one. Of an xdist worker's streams, only the errors are shown.
+        self.output = os.dup(2 if hasattr(config, "workerinput") else 1)
+        config.add_cleanup(partial(os.close, self.output))
         config.pluginmanager.register(timers)
         registry.warm_up()  # before a test can mock what they import
 
@@ -34,7 +42,8 @@ class Scanning:
             own["serializers"] = ("pickle",)
         # Unguarded, a crash would end the suite.
         flags = run.flags | {"crash_guard": "auto"}
-        return scanner.Scanner(self.suite, Layers((), flags, own | run.ini).options())
+        options, accepted = Layers((), flags, own | run.ini).options(), Accepted.of(self.config)
+        return scanner.Scanner(self.suite, options, accepted.looked_for, self._show_progress)
 
     def pytest_plugin_registered(self, plugin: object) -> None:
         file = vars(plugin).get("__file__") if isinstance(plugin, ModuleType) else None
@@ -55,34 +64,39 @@ class Scanning:
     def _scan(self, item: pytest.Item, named: dict[str, Any], why_unwatched: str | None) -> None:
         if isinstance(sys.exc_info()[1], KeyboardInterrupt):
             return
-        looked_for: set[Any] = set()
-
-        def on_checked(checked: Checked) -> None:
-            looked_for.update(Accepted.of(self.config).looked_for(checked))
-
         in_doctest = hasattr(item, "dtest")
+        is_unittest = isinstance(getattr(item, "instance", None), unittest.TestCase)
+        call = "pytest_roundtrip.assert_roundtrip" if in_doctest or is_unittest else "roundtrip"
+        self.test, self.started = item.nodeid, time.monotonic()
         with timers.timer_paused(item):
-            scanned = self.scanner.scan(named, in_doctest, on_checked)
-        has_fixtures = not (
-            in_doctest or isinstance(getattr(item, "instance", 0), unittest.TestCase)
-        )
-        data = vars(scanned) | {"looked_for": list(map(list, looked_for))}
-        data["call"] = "roundtrip" if has_fixtures else "pytest_roundtrip.assert_roundtrip"
-        item.stash[_SCANNED] = data, why_unwatched
+            self.scanner.scan(named, in_doctest, scanned := Scanned(not why_unwatched, call))
+        item.stash[_SCANNED] = scanned, why_unwatched
+
+    def _show_progress(self) -> None:
+        """Say so if one test's objects take long. The reporter only hears of whole tests."""
+        if time.monotonic() > self.started + PROGRESS_SECONDS:
+            self.started = time.monotonic()
+            line = f"\nroundtrip scan: still checking the objects of {printable(self.test)}\n"
+            files.write_all(self.output, line.encode())
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
         report = yield
         if _SCANNED in item.stash:
-            data, why_unwatched = item.stash[_SCANNED]
+            scanned, why_unwatched = item.stash[_SCANNED]
             del item.stash[_SCANNED]
             if why_unwatched and not report.skipped:
-                data["limits"].append(f"the scan could not watch the test, because {why_unwatched}")
-            if data["items"] or data["limits"]:  # plain data is what reaches the xdist controller
-                vars(report)["roundtrip_scan"] = data
+                scanned.limits.add(f"the scan could not watch the test, because {why_unwatched}")
+            # Only plain data reaches the xdist controller.
+            vars(report)["roundtrip_scan"] = pickle.dumps(scanned).hex()
         return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
         yield
         vars(report).pop("roundtrip_scan", None)  # pytest keeps every report to the end
+
+
+def scanned_in(report: pytest.TestReport) -> Scanned | None:
+    packed = getattr(report, "roundtrip_scan", None)
+    return pickle.loads(bytes.fromhex(packed)) if packed else None

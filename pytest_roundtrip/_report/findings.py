@@ -38,6 +38,9 @@ class Detail(NamedTuple):
     missing: bool = False  # the copy lacks the attribute or array
     stored: bool = False  # it is in an old file, and not in a dump by today's code
     harmful: bool = False  # the serializer must not run in the test's process
+    is_blocked: bool = False  # the guard kept a hook from doing it
+    frames: tuple[tuple[str, int], ...] = ()  # the file and first line of each function that raised
+    refused_call: str = ""  # the method whose arguments Python's error is about
     advice: str = ""
     fault_of: str = ""  # the library whose known fault it is
     evidence: str = ""  # that a difference which could be a cache's matters

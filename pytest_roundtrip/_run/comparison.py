@@ -1,9 +1,10 @@
 """The pipeline's step that holds a copy to the original."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Final
 
 from .._attempt import attempt
 from .._compare import common_parts, entanglement, sentinels
@@ -23,6 +24,7 @@ from .original import Original
 from .own_values import OwnValues
 from .result import SerializerResult
 
+_MOST_TRIED: Final = 5
 ReadCopy = Callable[[Recording], None]
 
 
@@ -149,6 +151,8 @@ def _shared_state(
     near = cache(partial(common_parts.memoized_by_methods, record.classes))
     far = cache(partial(common_parts.held_by_modules, original.recorder.module_globals))
 
+    not_singletons = Counter[int]()  # by their class
+
     def is_memoized(part: object) -> bool:
         return id(part) in near() or id(part) in far()
 
@@ -159,9 +163,13 @@ def _shared_state(
         part = record.objects[node]
         if id(part) not in copy.nodes_by_id or record.forms[node].kind is not NodeKind.RECORD:
             return False
+        if not_singletons[id(type(part))] >= _MOST_TRIED:  # each may lead to the whole graph
+            return False
         with predicting_crashes():
             data, error = attempt(judge.dumps, part)
-            return error is None and original.load(judge, data)[0] is part
+            is_itself = error is None and original.load(judge, data)[0] is part
+        not_singletons[id(type(part))] += not is_itself
+        return is_itself
 
     def is_among(ids: Callable[[], set[int]], node: int) -> bool:
         part = record.objects[node]

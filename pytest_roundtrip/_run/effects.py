@@ -16,7 +16,7 @@ from .._errors import CheckerError, GraphTooLargeError
 from .._guard.harm import Refused
 from .._guard.read_only import read_only
 from .._snapshot import classes
-from .._snapshot.model import Recording
+from .._snapshot.model import NodeKind, Recording, is_node
 from .._snapshot.places import Place, is_within
 from .._snapshot.traits import is_foundation
 from .._system.real import signal
@@ -26,6 +26,7 @@ from .original import Original
 
 SECONDS: Final = 1.0  # for one answer
 _ADDRESS: Final = re.compile(r"0x[0-9a-fA-F]{6,}|\b\d{14,15}\b")
+_WORD: Final = re.compile(r"\w+")
 
 
 class Part(NamedTuple):
@@ -201,7 +202,7 @@ def difference(original: Original, question: Question, first: Answer, second: An
     if first.record is None or second.record is None:
         return f"{question.name}: {second.error}" if first.record and second.error else None
     texts = first.record.cells[0], second.record.cells[0]
-    if question.name == "str" and sorted(texts[0]) == sorted(texts[1]):  # a set's order, at most
+    if question.name == "str" and _differ_by_a_sets_order(original.record, *texts):
         return None
     # Both answers may be one list, read at two times.
     rules = replace(
@@ -217,6 +218,20 @@ def difference(original: Original, question: Question, first: Answer, second: An
         ):
             return f"{each.place.path}: {each.text}"
     return None
+
+
+def _differ_by_a_sets_order(record: Recording, first: str, second: str) -> bool:
+    """Say whether two texts have the same words, and only those of a set's members have moved."""
+    words = _WORD.findall(first), _WORD.findall(second)
+    if sorted(first) != sorted(second) or sorted(words[0]) != sorted(words[1]):
+        return False
+    sets = (record.children(n) for n, form in enumerate(record.forms) if form.kind is NodeKind.SET)
+    members = [cell for cells in sets if len(cells) > 1 for cell in cells]
+    if any(map(is_node, members)):  # only running their code would show how those are printed
+        return True
+    moved = {mine for mine, theirs in zip(*words, strict=True) if mine != theirs}
+    plain = (cell for cell in members if type(cell) is not int or cell.bit_length() < 4096)
+    return bool(members) and moved <= {w for c in plain for w in _WORD.findall(f"{c} {c!r}")}
 
 
 def _only_what_shows(difference: Difference) -> Difference:

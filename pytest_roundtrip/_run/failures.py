@@ -114,7 +114,9 @@ def with_blocked_actions(
             kind, doer = "entangled", "the copy's finalizer"
         else:
             kind, doer = "mutation", f"the {step}" if step in (DUMP, LOAD) else step
-        result = result.failing(kind, place, f"{doer} would {action}", harmful=True)
+        result = result.failing(
+            kind, place, f"{doer} would {action}", harmful=True, is_blocked=True
+        )
     return result
 
 

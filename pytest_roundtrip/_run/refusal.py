@@ -29,6 +29,8 @@ def is_clean(error: BaseException, culprit: Culprit) -> bool:
     cls = type(culprit.part)
     if type_name(cls) != culprit.type_name or is_foundation(cls) or _is_not_found(error):
         return False
+    if isinstance(error, AssertionError):  # the hook's author thought that it can't happen
+        return False
     own = [entry for entry in entries(error) if not is_machinery(entry.tb_frame)]
     if not own:
         return any(is_native(base) and not is_foundation(base) for base in mro(cls))

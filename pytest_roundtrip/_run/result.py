@@ -1,17 +1,18 @@
 """What became of the object under one serializer, and how its findings are made."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._attempt import without_machinery
+from .._attempt import functions_of, without_machinery
 from .._compare.differences import EQUAL, Change, Difference, Differences
 from .._diagnose.search import Culprit
 from .._report.findings import Cause, Detail, Finding
 from .._snapshot.code import declaring_class
 from .._snapshot.places import Place
 from .._system.raised import Raised, Warned
-from .._text import type_name
+from .._text import message_of, type_name
 from .._use.calls import Used
 from .._use.probes import Probed
 from .sources import Source
@@ -59,6 +60,8 @@ class SerializerResult:
         error: BaseException | None = None,
         **detail: Any,
     ) -> "SerializerResult":
+        if error is not None:
+            detail |= {"frames": functions_of(error), "refused_call": _refused_call(error)}
         finding = self._finding(kind, place, message, **detail)
         finding = replace(finding, _error=error and without_machinery(error))
         return replace(self, findings=(*self.findings, finding))
@@ -156,6 +159,11 @@ def finding_at(
 ) -> Finding:
     details = Detail(place.steps(), _cause(place), **detail)
     return Finding(serializer, kind, place.path, message, False, topic, details)
+
+
+def _refused_call(error: BaseException) -> str:
+    named = re.search(r"(__\w+__)\(\)", message_of(error))
+    return named[1] if named else ""
 
 
 def _cause(place: Place) -> Cause:

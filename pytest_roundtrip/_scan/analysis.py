@@ -1,6 +1,6 @@
 """For one object's findings, have a child find each one's place to fix and its effect."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -18,13 +18,16 @@ from .._snapshot.hooks import has_python_dump_hook
 from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import is_within, nodes_along
 from .._text import type_name
-from .blame import Blame, blame
+from .blame import blame
+from .results import Blame
+from .suite_code import SuiteCode
 
 
 class Analysis(NamedTuple):
     blame: Blame
     effect: str | None = None
     is_cut_short: bool = False  # so an effect may have gone unseen
+    is_the_holders: bool = False  # another package's object loses it, and the part alone doesn't
 
 
 def way_to(record: Recording, finding: Finding) -> list[Part]:
@@ -37,16 +40,16 @@ def analyse(
     original: Original,
     codec: Codec,
     findings: Sequence[Finding],
-    is_scanned: Callable[[type], bool],
+    suite: SuiteCode,
 ) -> list[Analysis]:
     """Analyse differences of one kind: all between original and copy, or all to the original."""
     ways = [way_to(original.record, finding) for finding in findings]
     found = [
-        Analysis(blame(way, finding, is_scanned, lambda _: False), is_cut_short=True)
+        Analysis(blame(original.record, way, finding, suite, lambda _: False), is_cut_short=True)
         for way, finding in zip(ways, findings, strict=True)
     ]
     read = read_in_child(
-        original, lambda reader: _Analyst(reader, codec, is_scanned).run(findings, ways)
+        original, lambda reader: _Analyst(reader, codec, suite).run(findings, ways)
     )
     return read + found[len(read) :]
 
@@ -58,9 +61,9 @@ def _where(part: Part, blamed: Blame) -> str:
 
 
 class _Analyst:
-    def __init__(self, reader: Reader, codec: Codec, is_scanned: Callable[[type], bool]) -> None:
+    def __init__(self, reader: Reader, codec: Codec, suite: SuiteCode) -> None:
         self.reader, self.original = reader, reader.original
-        self.codec, self.is_scanned = codec, is_scanned
+        self.codec, self.suite, self.blame = codec, suite, partial(blame, self.original.record)
         self.guard = ChildSetup(self.original, [codec]).prepare(reader.send)
 
     def run(self, findings: Sequence[Finding], ways: list[list[Part]]) -> Iterator[Analysis]:
@@ -88,7 +91,7 @@ class _Analyst:
             return any(is_within(below, steps) for steps in differing(id(part.obj)))
 
         pairs = list(zip(ways, findings, strict=True))
-        blames = [blame(way, f, self.is_scanned, partial(fails_alone, f)) for way, f in pairs]
+        blames = [self.blame(way, f, self.suite, partial(fails_alone, f)) for way, f in pairs]
         known: dict[tuple[Any, ...], str | None] = {}
         for (way, finding), blamed in zip(pairs, blames, strict=True):
             twins = [way_to(copy, finding) for copy in copies if copy and copy.objects]
@@ -99,7 +102,11 @@ class _Analyst:
                 if effect := known[key]:
                     effect += _where(way[question.part], blamed)
                     break
-            yield Analysis(blamed, effect or self._other_root(copies[0]))
+            own = [part for part in way if self.suite.is_scanned(type(part.obj))]
+            is_own = self.suite.is_scanned(type(way[0].obj)) or any(
+                fails_alone(finding, part) for part in own
+            )
+            yield Analysis(blamed, effect or self._other_root(copies[0]), is_the_holders=not is_own)
 
     def _other_root(self, copy: Recording | None) -> str | None:
         """Say so if the copy is a plain value, which has no parts to read."""
@@ -143,7 +150,7 @@ class _Analyst:
         for way, finding, answers in zip(ways, findings, before, strict=True):
             seen = (self.reader.difference(q, a, ask(q, way[q.part])) for q, a in answers)
             effect = next(filter(None, seen), None)
-            blamed = blame(
-                way, finding, self.is_scanned, lambda part: has_python_dump_hook(type(part.obj))
+            blamed = self.blame(
+                way, finding, self.suite, lambda part: has_python_dump_hook(type(part.obj))
             )
             yield Analysis(blamed, effect and f"after a dump, the original's {effect}")

@@ -2,167 +2,196 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, Final
+from dataclasses import dataclass
+from typing import Final, NamedTuple
 
 from .._report.baseline import BaselineKey
-from .judging import DROPPED, LIVE, NO_EFFECT, REFUSAL
+from .._text import printable
 from .public_classes import public_classes
+from .results import Blame, Definition, Excuse, Judged, Scanned
 
 # A difference that nobody would notice comes first, and a loud failure last.
 _ORDER: Final = ("mismatch", "mutation", "entangled", "crash", "timeout", "use", "load", "dump")
-_GROUPS: Final = {REFUSAL: "refusals", DROPPED: "dropped", LIVE: "listed", NO_EFFECT: "listed"}
-_EXAMPLE: Final = ("test", "class", "variable", "path", "message", "call")
 
 
-class _Entry:
+class Example(NamedTuple):
+    found: Judged
+    test: str
+    cls: str
+    variable: str
+    call: str
+
+
+class Entry(NamedTuple):
+    """One place to fix, with the plainest of its findings as the example."""
+
+    example: Example
+    attributes: list[str]  # the example's first
+    kinds: list[str]
+    serializers: list[str]
+    classes: list[str]  # of the objects in which it was found
+
+
+@dataclass(frozen=True)
+class ScanReport:
+    packages: tuple[str, ...]
+    objects: int
+    classes: list[str]
+    findings: list[Entry]
+    accepted: list[Entry]
+    excused: dict[Excuse, list[Entry]]
+    skipped: dict[str, int]  # objects, by reason
+    limits: dict[str, int]  # tests, by reason
+    errors: dict[str, int]  # tests, by what went wrong
+    could_watch: bool  # any test
+    public_checked: list[str]
+    public_skipped: list[str]
+    public_unseen: list[str]
+
+
+class _Place:
     """All that was found at one place. It doesn't grow with the number of tests."""
 
     def __init__(self) -> None:
-        self.examples: dict[tuple[BaselineKey, ...], dict[str, Any]] = {}  # by their keys
+        self.examples: dict[tuple[BaselineKey, ...], Example] = {}  # by their keys
         self.classes: set[str] = set()
-        self.attributes: set[str] = set()
-        self.holders: set[tuple[str, str | None] | None] = set()
+        self.blames: set[Blame] = set()
 
-    def add(self, finding: dict[str, Any]) -> None:
-        keys = _keys_of(finding)
-        self.examples[keys] = min(self.examples.get(keys, finding), finding, key=_plainness)
-        self.classes.add(finding["class"])
-        self.attributes.add(finding["attribute"])
-        self.holders.add(finding["holder"] and tuple(finding["holder"]))
+    def add(self, example: Example) -> None:
+        known = self.examples.get(keys := example.found.keys, example)
+        self.examples[keys] = min(known, example, key=_plainness)
+        self.classes.add(example.cls)
+        self.blames.add(example.found.blame)
+
+    def take_over(self, other: "_Place", place: Definition) -> None:
+        """Add the other's findings under this name, and keep the keys that they had."""
+        for keys, example in other.examples.items():
+            blame = example.found.blame._replace(
+                type=place.name, hook=None, location=place.location
+            )
+            self.examples[keys] = example._replace(found=example.found._replace(blame=blame))
+        self.classes |= other.classes
+        self.blames |= other.blames
 
     @property
     def keys(self) -> set[BaselineKey]:
         return {key for keys in self.examples for key in keys}
 
     @property
-    def failing(self) -> dict[tuple[BaselineKey, ...], dict[str, Any]]:
-        return {keys: found for keys, found in self.examples.items() if not found["listed"]}
+    def failing(self) -> dict[tuple[BaselineKey, ...], Example]:
+        return {keys: each for keys, each in self.examples.items() if not each.found.excuse}
 
-    def as_data(self, shown: Collection[dict[str, Any]]) -> dict[str, Any]:
-        """Describe the entry, with the plainest of these findings as its example."""
+    def as_entry(self, shown: Collection[Example]) -> Entry:
         best = min(shown or self.examples.values(), key=_plainness)
-        kind = best["key"][2]
-        attributes = sorted(
-            self.attributes - {""}, key=lambda name: (name != best["attribute"], name)
+        kind, attribute = best.found.key.kind, best.found.blame.attribute
+        attributes = {blame.attribute for blame in self.blames} - {""}
+        return Entry(
+            best,
+            sorted(attributes, key=lambda name: (name != attribute, name)),
+            sorted({key.kind for key in self.keys}, key=lambda each: (each != kind, _rank(each))),
+            sorted({keys[0].serializer for keys in self.failing or self.examples}),
+            sorted(self.classes),
         )
-        kinds = sorted(
-            {key.kind for key in self.keys}, key=lambda each: (each != kind, _rank(each))
-        )
-        return {
-            **{name: best[name] for name in ("type", "hook", "location", "effect", "missing")},
-            "attribute": next(iter(attributes), ""),
-            "attributes": attributes,
-            "kind": kind,
-            "kinds": kinds,
-            "why": best["listed"],
-            "serializers": sorted({keys[0].serializer for keys in self.failing or self.examples}),
-            "classes": sorted(self.classes),
-            "example": {name: best[name] for name in _EXAMPLE},
-        }
 
 
-def _with_bases_joined(entries: dict[tuple[str, str | None], _Entry]) -> Iterator[_Entry]:
-    """Make one entry of those for several bases that only ever failed in one class."""
-    alike: dict[tuple[Any, str | None], list[_Entry]] = defaultdict(list)
-    for (name, group), entry in entries.items():
-        holder = next(iter(entry.holders)) if len(entry.holders) == 1 else None
-        alike[holder or name, group].append(entry)
-    for (holder, _), (first, *others) in alike.items():
-        if not others:
-            yield first
-            continue
-        joined, place = _Entry(), dict(zip(("type", "location"), holder, strict=True))
-        for entry in (first, *others):
-            joined.examples |= {keys: found | place for keys, found in entry.examples.items()}
-            joined.classes |= entry.classes
-            joined.attributes |= entry.attributes
-        yield joined
+_Places = Iterable[tuple[Excuse | None, _Place]]
 
 
-def _keys_of(finding: dict[str, Any]) -> tuple[BaselineKey, ...]:
-    """Return the baseline's entries that accept it: its own, and that of the place to fix.
-
-    Which parts differ below that place depends on which instance the scan met first.
-    """
-    own = BaselineKey(*finding["key"])
-    place = own._replace(type=finding["type"], attribute=finding["attribute"])
-    return (own, place) if finding["is_indirect"] else (own,)
+def _joined(places: _Places, common: Callable[[Blame], Definition | None]) -> _Places:
+    """Make one place of those whose findings all have the same definition in common."""
+    alike: dict[tuple[Definition, Excuse | None], list[_Place]] = defaultdict(list)
+    for group, place in places:
+        if len(definitions := set(map(common, place.blames))) == 1 and (only := definitions.pop()):
+            alike[only, group].append(place)
+        else:
+            yield group, place
+    for (definition, group), members in alike.items():
+        joined = _Place()
+        for each in members:
+            joined.take_over(each, definition)
+        yield group, joined if members[1:] else members[0]
 
 
 def _rank(kind: str) -> int:
     return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
 
 
-def _plainness(finding: dict[str, Any]) -> tuple[object, ...]:
+def _plainness(example: Example) -> tuple[object, ...]:
     """Put first what fails, with the shortest path. It is the same whichever worker found it."""
-    texts = (finding[name] for name in ("path", "test", "variable", "message"))
-    is_vague = not finding["attribute"]  # the entry's first line names attributes
-    return bool(finding["listed"]), _rank(finding["key"][2]), is_vague, len(finding["path"]), *texts
+    found = example.found
+    is_vague = not found.blame.attribute  # the entry's first line names attributes
+    texts = found.path, example.test, example.variable, found.message
+    return bool(found.excuse), _rank(found.key.kind), is_vague, len(found.path), *texts
 
 
 class Causes:
     def __init__(self, packages: tuple[str, ...]) -> None:
-        self.packages = packages
-        self.shapes: set[tuple[str, str]] = set()  # each worker checks a shape that it meets
-        # The classes of those objects and their parts, and the bases.
-        self.covered: set[str] = set()
-        self.built: set[str] = set()
-        self.skipped: Counter[str] = Counter()
-        self.limits: Counter[str] = Counter()
-        self.entries: dict[tuple[str, str | None], _Entry] = defaultdict(_Entry)
+        self.packages, self.could_watch = packages, False
+        self.objects: set[tuple[str, str]] = set()  # each worker checks a shape that it meets
+        self.covered: set[str] = set()  # the classes of those objects and their parts, with bases
+        self.seen: set[str] = set()  # those of the objects that were skipped
+        self.skipped, self.limits, self.errors = (Counter[str]() for _ in range(3))
+        self.places: dict[tuple[str, Excuse | None], _Place] = defaultdict(_Place)
 
-    def add(self, test: str, scanned: dict[str, Any]) -> None:
-        self.covered.update(scanned["covered"])
-        self.limits.update(set(scanned["limits"]))
-        for item in scanned["items"]:
-            if "skipped" in item:
-                self.skipped[item["skipped"]] += 1
-                self.built.update(item["names"])
-                continue
-            self.shapes.add((item["class"], item["shape"]))
-            where = {
-                "test": test,
-                "call": scanned["call"],
-                **{n: item[n] for n in ("class", "variable")},
-            }
-            for finding in item["findings"]:
+    def add(self, test: str, scanned: Scanned) -> None:
+        self.could_watch |= scanned.was_watched
+        self.covered |= scanned.covered
+        self.limits.update(scanned.limits)
+        self.errors.update(map(printable, scanned.errors))
+        for why, names in scanned.skipped:
+            self.skipped[printable(why)] += 1
+            self.seen |= names
+        for subject, findings in scanned.checked.items():
+            self.objects.add((subject.cls, subject.identity))
+            for found in findings:
                 # What has no effect yet belongs to the same fix as what has one.
-                group = None if finding["listed"] == NO_EFFECT else finding["listed"]
-                self.entries[finding["type"], group].add(finding | where)
+                group = None if found.excuse is Excuse.NO_EFFECT else found.excuse
+                example = Example(
+                    found, test, subject.cls, printable(subject.variable), scanned.call
+                )
+                self.places[found.blame.type, group].add(example)
+
+    def _all_places(self) -> Iterator[_Place]:
+        places = ((group, place) for (_, group), place in self.places.items())
+        by_maker = _joined(places, lambda blame: blame.maker)
+        return (place for _, place in _joined(by_maker, lambda blame: blame.holder))
 
     def _classes(self) -> list[str]:
-        return sorted({name for name, _ in self.shapes})
+        return sorted({name for name, _ in self.objects})
 
     def progress(self) -> str:
-        failing = sum(bool(entry.failing) for entry in _with_bases_joined(self.entries))
-        return (
-            f"{len(self.shapes):,} objects of {len(self._classes()):,} classes; causes: {failing:,}"
-        )
+        failing = sum(bool(place.failing) for place in self._all_places())
+        checked = f"{len(self.objects):,} objects of {len(self._classes()):,} classes"
+        return f"{checked}; causes: {failing:,}"
 
     def keys(self, known: Iterable[BaselineKey]) -> set[BaselineKey]:
         """Return what belongs in the baseline: all of each failing entry, and what still occurs."""
-        seen = {key for entry in self.entries.values() for key in entry.keys}
-        failing = {key for entry in self.entries.values() if entry.failing for key in entry.keys}
+        seen = {key for place in self.places.values() for key in place.keys}
+        failing = {key for place in self.places.values() if place.failing for key in place.keys}
         return failing | seen.intersection(known)
 
-    def as_data(self, is_accepted: Callable[[BaselineKey], bool]) -> dict[str, Any]:
-        """Return the JSON report's `scan`."""
-        groups: dict[str, list[Any]] = {n: [] for n in ("findings", "accepted", *_GROUPS.values())}
-        for entry in _with_bases_joined(self.entries):
-            new = [f for keys, f in entry.failing.items() if not any(map(is_accepted, keys))]
-            data = entry.as_data(new)
-            groups[_GROUPS.get(data["why"], "findings" if new else "accepted")].append(data)
-        for entries in groups.values():
-            entries.sort(key=lambda entry: (_rank(entry["kind"]), entry["type"]))
+    def report(self, is_accepted: Callable[[BaselineKey], bool]) -> ScanReport:
+        findings, accepted = list[Entry](), list[Entry]()
+        excused: dict[Excuse, list[Entry]] = {excuse: [] for excuse in Excuse}
+        for place in self._all_places():
+            new = [each for keys, each in place.failing.items() if not any(map(is_accepted, keys))]
+            excuse = (entry := place.as_entry(new)).example.found.excuse
+            (excused[excuse] if excuse else findings if new else accepted).append(entry)
+        for entries in (findings, accepted, *excused.values()):
+            entries.sort(key=lambda each: (_rank(each.kinds[0]), each.example.found.blame.type))
         public = [name for package in self.packages for name in public_classes(package)]
-        return {
-            "packages": list(self.packages),
-            "objects": len(self.shapes),
-            "classes": self._classes(),
-            **groups,
-            "skipped": dict(sorted(self.skipped.items())),
-            "limits": dict(sorted(self.limits.items())),
-            "public_checked": [name for name in public if name in self.covered],
-            "public_skipped": [name for name in public if name in self.built - self.covered],
-            "public_not_built": [name for name in public if name not in self.built | self.covered],
-        }
+        return ScanReport(
+            self.packages,
+            len(self.objects),
+            self._classes(),
+            findings,
+            accepted,
+            excused,
+            dict(sorted(self.skipped.items())),
+            dict(sorted(self.limits.items())),
+            dict(sorted(self.errors.items())),
+            self.could_watch,
+            [name for name in public if name in self.covered],
+            [name for name in public if name in self.seen - self.covered],
+            [name for name in public if name not in self.seen | self.covered],
+        )

@@ -1,98 +1,137 @@
-"""Decide which of an object's findings a user of the library would notice."""
+"""Decide which of an object's findings are the library's, and which a user would notice."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, Final
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from types import GeneratorType
+from typing import Final
 
 from .._report.baseline import key_of
 from .._report.findings import TOPICS, Finding
-from .._run.check import codecs_for
 from .._run.original import Original
 from .._run.result import SerializerResult
 from .._serializers.base import Codec
+from .._snapshot import classes
 from .._text import printable, type_name
 from .analysis import Analysis, analyse, way_to
-from .blame import blame, holds_a_live_resource
+from .blame import blame, function_in
+from .results import Excuse, Judged
 from .suite_code import SuiteCode
 
-# Why a finding is only listed.
-REFUSAL, DROPPED, LIVE, NO_EFFECT = "refusal", "dropped", "live resource", "no effect"
-_CHANGED: Final = "the dump changed the original"
+_LIVE_CLASSES: Final = frozenset(
+    {
+        *("_io._IOBase", "_socket.socket", "generator", "async_generator", "coroutine"),
+        *("threading.Thread", "subprocess.Popen", "multiprocessing.process.BaseProcess"),
+        *("tempfile._TemporaryFileWrapper", "multiprocessing.connection._ConnectionBase"),
+    }
+)
+_IN_MEMORY: Final = ("_io.BytesIO", "_io.StringIO")
 
 
-def judge(
-    original: Original,
-    results: list[SerializerResult],
-    suite: SuiteCode,
-    on_limit: Callable[[str], None],
-) -> list[dict[str, Any]]:
-    """Return the findings and the dropped parts as plain data, each with its place to fix."""
-    codecs = {codec.name: codec for codec in codecs_for(original.obj, original.options)}
-    found = []
-    for result in results:
-        for finding, analysis, listed in _judged(
-            original, codecs[result.serializer], result, suite
-        ):
-            if analysis.is_cut_short:
-                on_limit("reading an object was cut short, so an effect may have gone unseen")
-            texts = {"path": finding.path, "message": finding.message, "effect": analysis.effect}
-            found.append(
-                analysis.blame._asdict()
-                | {name: text and printable(text) for name, text in texts.items()}
-                | {
-                    "key": list(key_of(finding)),
-                    "listed": listed,
-                    "missing": finding._detail.missing,
-                }
+class Judge:
+    def __init__(
+        self,
+        original: Original,
+        codecs: Sequence[Codec],
+        suite: SuiteCode,
+        is_a_tests: Callable[[object], bool],
+    ) -> None:
+        self.original, self.suite, self.is_a_tests = original, suite, is_a_tests
+        self.codecs = {codec.name: codec for codec in codecs}
+        self.is_cut_short = False  # so an effect may have gone unseen
+        self.has_stopped_elsewhere = False  # at a part that isn't the library's
+
+    def all(self, results: list[SerializerResult]) -> list[Judged]:
+        """Return the findings and the dropped parts, each with its place to fix."""
+        return [
+            Judged(
+                key_of(finding),
+                analysis.blame,
+                printable(finding.path),
+                printable(finding.message),
+                analysis.effect and printable(analysis.effect),
+                Excuse.KNOWN_FAULT if self._is_another_librarys(finding) else excuse,
+                finding._detail.missing,
             )
-    return found
+            for result in results
+            for finding, analysis, excuse in self._judged(result)
+        ]
 
-
-def _judged(
-    original: Original, codec: Codec, result: SerializerResult, suite: SuiteCode
-) -> Iterator[tuple[Finding, Analysis, str | None]]:
-    def plainly(finding: Finding) -> Analysis:
-        way = way_to(original.record, finding)
-        # Only an attribute's holder can drop it. Any other fault is the innermost object's.
-        is_own = finding.topic != "dropped"
-        return Analysis(
-            blame(
-                way, finding, suite.is_scanned, lambda p: is_own or p.steps != finding._detail.steps
-            )
-        )
-
-    mismatches = [
-        f
-        for f in result.findings
-        if f.kind == "mismatch" and not (f.topic or f._detail.is_stale_hash)
-    ]
-    changes = [
-        f for f in result.findings if f.kind == "mutation" and f.message.startswith(_CHANGED)
-    ]
-    printing = [f for f in result.findings if f.kind == "use"] if mismatches else []
-    is_strict = set(original.options.strict) == set(TOPICS)
-    for group in filter(None, (mismatches, changes)):
-        analyses = analyse(original, codec, group, suite.is_scanned)
+    def _judged(
+        self, result: SerializerResult
+    ) -> Iterator[tuple[Finding, Analysis, Excuse | None]]:
+        findings = list(filter(self._is_the_librarys, result.findings))
+        is_whole = len(findings) == len(result.findings)
+        self.has_stopped_elsewhere |= not (is_whole or result.loaded)
+        mismatches = [
+            f for f in findings if f.kind == "mismatch" and not (f.topic or f._detail.is_stale_hash)
+        ]
+        changes = [f for f in findings if f.kind == "mutation" and not f._detail.is_blocked]
         # A copy that differs and can't be printed has one fault, and that is its effect.
-        if group is mismatches and printing and not any(each.effect for each in analyses):
-            analyses = [each._replace(effect=printing[0].message) for each in analyses]
+        printing = [f for f in findings if f.kind == "use"] if mismatches or not is_whole else []
+        yield from self._with_effects(result, mismatches, printing)
+        yield from self._with_effects(result, changes, [])
+        for finding in findings:
+            if finding not in (*mismatches, *changes, *printing):
+                yield finding, self._plainly(finding), self._excuse(finding)
+        for note in result.notes:
+            if note.topic == "dropped" and self._is_the_librarys(note):
+                yield note, self._plainly(note), Excuse.DROPPED
+
+    def _with_effects(
+        self, result: SerializerResult, group: list[Finding], printing: list[Finding]
+    ) -> Iterator[tuple[Finding, Analysis, Excuse | None]]:
+        if not group:
+            return
+        analyses = analyse(self.original, self.codecs[result.serializer], group, self.suite)
+        has_effect = any(each.effect for each in analyses)
+        is_strict = set(self.original.options.strict) == set(TOPICS)
         for finding, analysis in zip(group, analyses, strict=True):
-            yield finding, analysis, None if analysis.effect or is_strict else NO_EFFECT
+            effect = analysis.effect or finding._detail.evidence or None
+            effect = printing[0].message if printing and not has_effect else effect
+            self.is_cut_short |= analysis.is_cut_short and not effect
+            if not analysis.is_the_holders:
+                excuse = None if effect or is_strict else Excuse.NO_EFFECT
+                yield finding, analysis._replace(effect=effect), excuse
 
-    others = [f for f in result.findings if f not in (*mismatches, *changes, *printing)]
-    dumps = [finding for finding in others if finding.kind == "dump"]
-    is_live = any(holds_a_live_resource(way_to(original.record, f), f) for f in dumps)
-    for finding in others:
-        listed = LIVE if is_live and finding.kind == "dump" else None
-        yield (
-            finding,
-            plainly(finding),
-            REFUSAL if _is_refusal(original, finding, suite) else listed,
+    def _is_the_librarys(self, finding: Finding) -> bool:
+        """Say whether it lies at a part of the library, and not at or below one of a test's."""
+        parts = [part.obj for part in way_to(self.original.record, finding)]
+        is_in_a_test = any(file in self.suite.files for file, _ in finding._detail.frames[-1:])
+        if is_in_a_test or any(map(self.is_a_tests, parts)):
+            return False
+        return any(self.suite.is_the_packages(function_in(each) or each) for each in parts)
+
+    def _is_another_librarys(self, finding: Finding) -> bool:
+        library = finding._detail.fault_of
+        return bool(library) and not any(p.startswith(f"{library}.") for p in self.suite.prefixes)
+
+    def _plainly(self, finding: Finding) -> Analysis:
+        # Only an attribute's holder can drop it. Any other fault is the innermost object's.
+        is_own, steps = finding.topic != "dropped", finding._detail.steps
+        way = way_to(self.original.record, finding)
+        record = self.original.record
+        return Analysis(
+            blame(record, way, finding, self.suite, lambda p: is_own or p.steps != steps)
         )
-    yield from ((note, plainly(note), DROPPED) for note in result.notes if note.topic == "dropped")
+
+    def _excuse(self, finding: Finding) -> Excuse | None:
+        parts = [part.obj for part in way_to(self.original.record, finding)]
+        culprit, cls = finding._detail.part, type(parts[-1])
+        # Holding another library's class that refuses is a fault.
+        if finding._detail.deliberate and type_name(cls) == culprit and self.suite.is_scanned(cls):
+            return Excuse.REFUSAL
+        if finding.kind != "dump":
+            return None
+        if classes.is_stdlib(cls):  # such as a codec's reader around a file
+            parts += classes.attributes(parts[-1]).values()
+        is_made_by_a_hook = type_name(cls) != culprit  # and so it isn't on the way
+        is_named_live = culprit in _LIVE_CLASSES or culprit.startswith(("_io.", "socket."))
+        is_live = any(map(_is_live, parts)) or (is_made_by_a_hook and is_named_live)
+        return Excuse.LIVE if is_live else None
 
 
-def _is_refusal(original: Original, finding: Finding, suite: SuiteCode) -> bool:
-    """Say whether a class of the library refuses on purpose. Holding another's is a fault."""
-    cls = type(way_to(original.record, finding)[-1].obj)
-    is_culprit = type_name(cls) == finding._detail.part
-    return finding._detail.deliberate and is_culprit and suite.is_scanned(cls)
+def _is_live(part: object) -> bool:
+    if type(part) is GeneratorType:
+        return inspect.getgeneratorstate(part) != inspect.GEN_CLOSED
+    names = {*map(type_name, classes.mro(type(part)))}
+    return bool(names & _LIVE_CLASSES) and names.isdisjoint(_IN_MEMORY)

@@ -1,199 +1,215 @@
-"""Check one test's objects where the suite can't notice, and say what came of it as plain data."""
+"""Check one test's objects where the suite can't notice."""
 
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any, Final
+from typing import Final, NamedTuple
 
-from .._errors import GraphTooLargeError
+from .._errors import GraphTooLargeError, OptionError
 from .._options.merge import Options
 from .._report.baseline import BaselineKey, key_of
+from .._run import known_faults
 from .._run.check import ONE_AT_A_TIME, Checked, Wanted, check, codecs_for
 from .._run.forked_work import ChildSetup
 from .._run.new_process import is_needed
 from .._run.original import Original
 from .._run.ranks.check import needs_the_group
 from .._run.sources import Source
+from .._serializers.base import Codec
 from .._snapshot import classes
-from .._snapshot.recorder import Recorder
-from .._text import describe_error, printable, type_name
-from . import judging, selection
-from .screening import screen
+from .._snapshot.recorder import LEFT_OUT, Recorder
+from .._system import time_limit
+from .._text import describe_error, plural, type_name
+from . import novelty, passing_over, selection
+from .judging import Judge
+from .novelty import SeenValues, Values
+from .results import Scanned, Skipped, Subject
+from .screening import Screen
 from .suite_code import SuiteCode
 
 SECONDS: Final = 10.0
-MOST_SHAPES: Final = 100  # of one class
+_EXTRA_SECONDS: Final = 5  # for one object in all, beyond the timeout of one step
+_MOST_SHAPES: Final = 100  # of one class
 _MOST_PARTS: Final = 100_000
 _MOST_BYTES: Final = 1 << 25
 _MOST_TRIES: Final = 20  # of one shape, whose instances all had to be skipped
-_HOLDS_TEST_CODE: Final = "holds a mock or a test's own code"
+_STOPS_ELSEWHERE: Final = "its dump or load stops at a test's own code, or in another package"
 _VERDICTS: Final = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
 
 
-@dataclass
-class Scanned:
-    """What came of one test. `vars` of it is plain data."""
+class _Chosen(NamedTuple):
+    obj: object
+    subject: Subject
+    shape: str
+    is_new_shape: bool
+    values: Values
 
-    items: list[dict[str, Any]] = field(default_factory=list)  # one for each object
-    limits: list[str] = field(default_factory=list)  # what kept the scan from seeing all
-    covered: list[str] = field(default_factory=list)  # the classes that no earlier test's had
+
+class _Skip(Exception):
+    """The object can't be checked. The message says why."""
 
 
 class Scanner:
     """Holds no object, and grows only with the number of classes and their shapes."""
 
-    def __init__(self, suite: SuiteCode, options: Options) -> None:
+    def __init__(
+        self,
+        suite: SuiteCode,
+        options: Options,
+        looked_for: Callable[[Checked], set[BaselineKey]],
+        on_wait: Callable[[], None],
+    ) -> None:
         self.suite, self.options = suite, replace(options, hooks_run_only_in_children=True)
-        self.shapes: dict[str, set[str]] = {}  # by class, those that were checked
-        self.skips: dict[tuple[str, str], tuple[int, str]] = {}  # by shape: how many, and why
+        self.looked_for, self.on_wait = looked_for, on_wait
+        self.shapes: dict[str, set[str]] = defaultdict(set)  # by class, those that were checked
+        self.values = SeenValues(suite.is_scanned)
+        self.skips = Counter[tuple[str, str]]()  # by class and shape
         self.covered: set[str] = set()
         self.proven: set[tuple[str, BaselineKey]] = set()  # by class, what has shown its effect
 
-    def scan(
-        self,
-        variables: Mapping[str, object],
-        in_doctest: bool,
-        on_checked: Callable[[Checked], None],
-    ) -> Scanned:
-        scanned = Scanned()
+    def scan(self, variables: Mapping[str, object], in_doctest: bool, scanned: Scanned) -> None:
+        """Add what comes of these variables. Nothing is raised, since the test must not notice."""
         with ONE_AT_A_TIME, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the suite may turn them into errors
             try:
-                chosen = list(self._choose(variables, in_doctest, scanned))
-                for item, original, checked in self._check_all(chosen):
-                    if _has_findings_among_natives(original, checked):
-                        original = original.recorded_again()
-                        if self.suite.is_held_by(original.record, in_doctest):
-                            checked = _HOLDS_TEST_CODE
-                    self._conclude(item, original, checked, scanned, on_checked)
-            except Exception as error:  # the suite must not notice, so it is reported
-                scanned.limits.append(f"the scan raised {printable(describe_error(error))}")
-        return scanned
+                _TestScan(self, in_doctest, scanned).run(variables)
+            except Exception as error:
+                scanned.errors.add(f"the scan raised {describe_error(error)}")
 
-    def _choose(
-        self, variables: Mapping[str, object], in_doctest: bool, scanned: Scanned
-    ) -> Iterator[tuple[dict[str, Any], Original]]:
-        """Yield each object of a new shape, recorded. One recorder searches the globals once."""
-        recorder = Recorder(min(self.options.max_objects, _MOST_PARTS))
-        for spelling, obj in selection.reachable(variables, scanned.limits.append):
-            if not self.suite.is_scanned(cls := type(obj)) or issubclass(cls, type | ModuleType):
-                continue
-            shapes, shape = self.shapes.setdefault(type_name(cls), set()), selection.shape_of(obj)
-            if shape in shapes:
-                continue
-            item = {"class": type_name(cls), "shape": shape, "variable": printable(spelling)}
-            outcome = self._record(obj, item, recorder, in_doctest)
-            if isinstance(outcome, str):
-                scanned.items.append(self._skipped(item, cls, outcome))
-            else:
-                shapes.add(shape)
-                yield item, outcome
 
-    def _record(
-        self, obj: object, item: dict[str, Any], recorder: Recorder, in_doctest: bool
-    ) -> Original | str:
-        """Return the recorded object, or the reason for skipping it."""
-        if len(self.shapes[item["class"]]) >= MOST_SHAPES:
-            return f"its class had over {MOST_SHAPES} shapes"
-        tries, why = self.skips.get((item["class"], item["shape"]), (0, ""))
-        if tries >= _MOST_TRIES:
-            return why
+class _TestScan:
+    def __init__(self, scanner: Scanner, in_doctest: bool, scanned: Scanned) -> None:
+        self.scanner, self.suite, self.options = scanner, scanner.suite, scanner.options
+        self.in_doctest, self.scanned = in_doctest, scanned
+        self.is_a_tests = partial(self.suite.is_a_tests, in_doctest=in_doctest)
+        # One for all objects, so that it searches the globals once.
+        self.recorder = Recorder(min(self.options.max_objects, _MOST_PARTS), None, self.is_a_tests)
+
+    def run(self, variables: Mapping[str, object]) -> None:
+        ready: list[tuple[_Chosen, ChildSetup]] = []
+        for chosen in self._choose(variables):
+            self._attempt(chosen, lambda each: ready.append((each, self._record(each))))
+        with closing(Screen([setup for _, setup in ready])) as screen:
+            for chosen, setup in ready:
+                self._attempt(chosen, partial(self._check, setup, screen))
+
+    def _attempt(self, chosen: _Chosen, work: Callable[[_Chosen], None]) -> None:
+        """Do a part of one object's check, and report what keeps it from ending."""
+        seconds, name = self.options.timeout + _EXTRA_SECONDS, chosen.subject.cls
         try:
-            original = Original.of(obj, self.options, recorder)
+            with time_limit.of(seconds, self.scanner.on_wait):
+                work(chosen)
+        except time_limit.OutOfTime:
+            took = f"took over {plural(round(seconds), 'second')}"
+            self.scanned.errors.add(f"an object of {name} {took}; raise --roundtrip-timeout")
         except GraphTooLargeError:
-            return "too large"
+            self._skip(chosen, "too large")
+        except (_Skip, OptionError) as why:
+            self._skip(chosen, str(why))
         except Exception as error:
-            return f"the check raised {printable(describe_error(error))}"
-        if sum(values.size for values in original.record.elements.values()) > _MOST_BYTES:
-            return "too large"
-        if self.suite.is_held_by(original.record, in_doctest):
-            return _HOLDS_TEST_CODE
-        return original
+            self.scanned.errors.add(f"the check of {name} raised {describe_error(error)}")
 
-    def _skipped(self, item: dict[str, Any], cls: type, why: str) -> dict[str, Any]:
-        key = item["class"], item["shape"]
-        if len(self.shapes[item["class"]]) < MOST_SHAPES and len(self.skips) < _MOST_PARTS:
-            self.shapes[item["class"]].discard(item["shape"])  # another of its shape may do
-            self.skips[key] = self.skips.get(key, (0, ""))[0] + 1, why
-        return item | {"skipped": why, "names": sorted(_names_of(cls))}
-
-    def _check_all(
-        self, chosen: list[tuple[dict[str, Any], Original]]
-    ) -> Iterator[tuple[dict[str, Any], Original, Checked | str]]:
-        setups = {
-            id(item): setup for item, original in chosen if (setup := _for_screening(original))
-        }
-        screened = dict(zip(setups, screen([*setups.values()], self.options.timeout), strict=True))
-        for item, original in chosen:
-            if results := screened.get(id(item)):
-                original.trust_natives()
-                yield (
-                    item,
-                    original,
-                    Checked(results, None, set(), original.record.classes, frozenset()),
-                )
+    def _choose(self, variables: Mapping[str, object]) -> Iterator[_Chosen]:
+        """Yield each object that has a new shape, or a value that is still wanted."""
+        scanner, on_limit = self.scanner, self.scanned.limits.add
+        for spelling, obj in selection.reachable(variables, on_limit):
+            cls = type(obj)
+            if issubclass(cls, type | ModuleType | FunctionType) or self.is_a_tests(obj):
+                continue
+            if self.suite.is_scanned(cls):
+                shape, values = novelty.shape_of(obj), scanner.values.new_in(obj)
+            elif cls is not selection.container_of(obj) and (
+                held := selection.held_parts(obj, self.suite, self.in_doctest, on_limit)
+            ):
+                shape, values = novelty.digest(str(sorted({*map(_kind_of, held)}))), {}
             else:
-                yield item, original, _check_alone(original)
+                continue
+            shapes = scanner.shapes[type_name(cls)]
+            if (is_new := shape not in shapes) or values:
+                identity = shape if is_new else novelty.digest(f"{shape}{values}")
+                subject = Subject(type_name(cls), identity, spelling)
+                if is_new and len(shapes) >= _MOST_SHAPES and not self._has_second(values):
+                    why = f"its class had over {_MOST_SHAPES} shapes"
+                    self.scanned.skipped.append(Skipped(why, _names_of(cls)))
+                    continue
+                shapes.add(shape)
+                scanner.values.add(values)
+                yield _Chosen(obj, subject, shape, is_new, values)
 
-    def _conclude(
-        self,
-        item: dict[str, Any],
-        original: Original,
-        checked: Checked | str,
-        scanned: Scanned,
-        on_checked: Callable[[Checked], None],
-    ) -> None:
-        if isinstance(checked, str):
-            scanned.items.append(self._skipped(item, type(original.obj), checked))
-            return
-        on_checked(checked)
+    def _has_second(self, values: Values) -> bool:
+        return any(self.scanner.values.seen.get(key) for key in values)
+
+    def _skip(self, chosen: _Chosen, why: str) -> None:
+        self.scanned.skipped.append(Skipped(why, _names_of(type(chosen.obj))))
+        self.scanner.skips[key := (chosen.subject.cls, chosen.shape)] += 1
+        if self.scanner.skips[key] < _MOST_TRIES:  # another one like it may do
+            self.scanner.values.discard(chosen.values)
+            if chosen.is_new_shape:
+                self.scanner.shapes[chosen.subject.cls].discard(chosen.shape)
+
+    def _record(self, chosen: _Chosen) -> ChildSetup:
+        original = Original.of(chosen.obj, self.options, self.recorder)
+        if sum(values.size for values in original.record.elements.values()) > _MOST_BYTES:
+            raise _Skip("too large")
+        codecs = codecs_for(original.obj, self.options)
+        may_hold_test_code = LEFT_OUT in original.record.forms or original.record.unread_natives
+        if may_hold_test_code and not self.options.new_process:
+            codecs = [passing_over.codec_for(codec, self.is_a_tests) for codec in codecs]
+        return ChildSetup(original, codecs)
+
+    def _check(self, setup: ChildSetup, screen: Screen, chosen: _Chosen) -> None:
+        original, scanner, name = setup.original, self.scanner, chosen.subject.cls
+        checked = _checked(setup, screen)
+        results = checked.results
+        if original.record.unread_natives and not any(each.is_harmful for each in results):
+            original = original.recorded_again() if any(r.findings for r in results) else original
+        if all((name, key_of(f)) in scanner.proven for each in results for f in each.findings):
+            results = [replace(each, findings=()) for each in results]  # nothing is new
+        judge = Judge(original, setup.codecs, self.suite, self.is_a_tests)
+        found = judge.all(results)
+        if judge.is_cut_short:
+            self.scanned.errors.add(f"reading an object of {name} ran out of time")
+        if judge.has_stopped_elsewhere and not found:
+            raise _Skip(_STOPS_ELSEWHERE)
+        scanner.proven.update((name, f.key) for f in found if f.effect and not f.blame.is_indirect)
+        self.scanned.checked[chosen.subject] = found
+        self.scanned.looked_for |= scanner.looked_for(checked)
         bases = {id(base): base for cls in checked.classes for base in classes.mro(cls)}.values()
         names = {name for base in bases if self.suite.is_scanned(base) for name in _names_of(base)}
-        scanned.covered += names - self.covered
-        self.covered |= names
-        results, name = checked.results, item["class"]
-        if all((name, key_of(f)) in self.proven for result in results for f in result.findings):
-            results = [replace(result, findings=()) for result in results]  # nothing is new
-        findings = judging.judge(original, results, self.suite, scanned.limits.append)
-        self.proven.update(
-            (name, BaselineKey(*f["key"])) for f in findings if f["effect"] and not f["is_indirect"]
-        )
-        scanned.items.append(item | {"findings": findings})
+        self.scanned.covered |= names - scanner.covered
+        scanner.covered |= names
 
 
-def _has_findings_among_natives(original: Original, checked: Checked | str) -> bool:
-    """Say whether the findings may lie in native parts that are only now safe to read."""
-    if isinstance(checked, str) or not original.record.unread_natives:
-        return False
-    results = checked.results
-    return any(r.findings for r in results) and not any(r.is_harmful for r in results)
+def _checked(setup: ChildSetup, screen: Screen) -> Checked:
+    original = setup.original
+    if _needs_only_a_guard(original, [*setup.codecs]) and (results := screen.results(setup)):
+        if not any(each.is_harmful for each in results):
+            original.trust_natives()
+        results = [known_faults.explained(original.record, each) for each in results]
+        return Checked(results, None, set(), original.record.classes, frozenset())
+    codecs = [*setup.codecs]
+    checked = check(original.obj, original.options, Wanted.FINDINGS, codecs, original.recorder)
+    if unguarded := [each.source for each in checked.results if each.source not in _VERDICTS]:
+        raise _Skip(unguarded[0].value)
+    return checked
 
 
-def _for_screening(original: Original) -> ChildSetup | None:
-    """Return the setup, unless the object needs no child, or one with more than a guard."""
-    try:
-        codecs = codecs_for(original.obj, original.options)
-    except ValueError:  # the whole check will say why
-        return None
+def _needs_only_a_guard(original: Original, codecs: list[Codec]) -> bool:
     is_special = original.record.is_on_a_device or any(is_needed(original, c) for c in codecs)
-    if is_special or needs_the_group(original) or not original.needs_guard(*codecs):
-        return None
-    return ChildSetup(original.knowing_common_parts(), codecs)
+    return original.needs_guard(*codecs) and not (is_special or needs_the_group(original))
 
 
-def _check_alone(original: Original) -> Checked | str:
-    """Return the result, or the reason for skipping the object."""
-    try:
-        checked = check(original.obj, original.options, Wanted.FINDINGS, recorder=original.recorder)
-    except Exception as error:
-        return f"the check raised {printable(describe_error(error))}"
-    without = (result.source for result in checked.results if result.source not in _VERDICTS)
-    return next((source.value for source in without), checked)
+def _kind_of(part: object) -> str:
+    return part.__qualname__ if type(part) is FunctionType else novelty.shape_of(part)
 
 
-def _names_of(cls: type) -> set[str]:
+def _names_of(cls: type) -> frozenset[str]:
     """Return the class's full name, and the one in its source, if its library has renamed it."""
     functions = (m for m in classes.namespace(cls).values() if type(m) is FunctionType)
     own = (f for f in functions if f.__qualname__.startswith(f"{cls.__qualname__}."))
-    return {type_name(cls), *(f"{f.__globals__.get('__name__')}.{cls.__qualname__}" for f in own)}
+    in_source = (f"{f.__globals__.get('__name__')}.{cls.__qualname__}" for f in own)
+    return frozenset({type_name(cls), *in_source})

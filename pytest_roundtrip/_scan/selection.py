@@ -1,24 +1,32 @@
-"""Find the library's objects among a test's variables, and tell their shapes apart."""
+"""Find the library's objects among a test's variables."""
 
+import gc
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
-from types import FunctionType, ModuleType
+from itertools import filterfalse, islice
+from types import CodeType, CoroutineType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
-
-from xxhash import xxh3_64_hexdigest
 
 from .._snapshot.classes import attributes
 from .._text import type_name
+from .suite_code import SuiteCode
 
 _MOST_LOOKED_AT: Final = 2000  # in one test
-_MOST_ITEMS: Final = 50  # of one container
+MOST_ITEMS: Final = 50  # of one container
 _DEEPEST: Final = 3
 _CONTAINERS: Final[tuple[Any, ...]] = (dict, list, tuple, set, frozenset, deque)
-_ATOMS: Final = frozenset(map(id, (int, float, complex, str, bytes, type(None))))
+ATOMS: Final = frozenset(map(id, (int, float, complex, str, bytes, type(None))))
 _LIMIT: Final = (
-    f"containers were searched only {_DEEPEST} deep and {_MOST_ITEMS} items wide, "
+    f"containers were searched only {_DEEPEST} deep and {MOST_ITEMS} items wide, "
     f"or for {_MOST_LOOKED_AT:,} objects in all"
+)
+_HOLDERS_LIMIT: Final = (
+    f"an object of another package was searched only for its first {_MOST_LOOKED_AT:,} parts"
+)
+_ENDS: Final = (
+    *(type, ModuleType, FunctionType, CodeType, FrameType, GeneratorType, CoroutineType),
+    logging.Logger,
 )
 
 
@@ -30,7 +38,7 @@ def reachable(
     seen: set[int] = set()
     while pending:
         spelling, obj, depth = pending.popleft()
-        if id(obj) in seen or id(type(obj)) in _ATOMS:
+        if id(obj) in seen or id(type(obj)) in ATOMS:
             continue
         if len(seen) >= _MOST_LOOKED_AT:
             on_limit(_LIMIT)
@@ -39,17 +47,17 @@ def reachable(
         yield spelling, obj
         held = _held(spelling, obj)
         if depth < _DEEPEST:
-            pending += ((each, item, depth + 1) for each, item in islice(held, _MOST_ITEMS))
-        if any(id(type(item)) not in _ATOMS for _, item in islice(held, _MOST_ITEMS)):
+            pending += ((each, item, depth + 1) for each, item in islice(held, MOST_ITEMS))
+        if any(id(type(item)) not in ATOMS for _, item in islice(held, MOST_ITEMS)):
             on_limit(_LIMIT)
 
 
-def _container_of(obj: object) -> Any:
+def container_of(obj: object) -> Any:
     return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
 
 
 def _held(spelling: str, obj: Any) -> Iterator[tuple[str, object]]:
-    name, base = type_name(type(obj)), _container_of(obj)
+    name, base = type_name(type(obj)), container_of(obj)
     if base is dict:
         for index, (key, value) in enumerate(dict.items(obj)):
             is_short = (type(key) is str and len(key) < 80) or (
@@ -76,31 +84,23 @@ def _held(spelling: str, obj: Any) -> Iterator[tuple[str, object]]:
         yield from ((f"{spelling}.{n}", v) for n, v in held if n.isidentifier() and n[:2] != "__")
 
 
-def shape_of(obj: object) -> str:
-    """Return a digest of the types of the attributes, two deep. It is the same in every process.
+def held_parts(
+    obj: object, suite: SuiteCode, in_doctest: bool, on_limit: Callable[[str], None]
+) -> list[object]:
+    """Return the scanned package's instances and functions that another package's object holds."""
+    found, level, seen = list[object](), [obj], {id(obj)}
+    while level := [part for part in level if _leads_on(part, suite, in_doctest)]:
+        if len(seen) > _MOST_LOOKED_AT:
+            on_limit(_HOLDERS_LIMIT)
+            break
+        held = (part for part in gc.get_referents(*level) if id(type(part)) not in ATOMS)
+        fresh = {id(part): part for part in islice(held, _MOST_LOOKED_AT) if id(part) not in seen}
+        seen.update(fresh)
+        found += filter(suite.is_the_packages, fresh.values())
+        level = list(filterfalse(suite.is_the_packages, fresh.values()))
+    return found
 
-    Each bool's value counts too, and whether each container is empty.
-    """
-    return xxh3_64_hexdigest(_outline(obj, 2).encode(errors="replace"))
 
-
-def _outline(value: Any, depth: int) -> str:
-    cls = type(value)
-    if id(cls) in _ATOMS or cls is bool:
-        return str(value) if cls is bool else cls.__name__
-    if cls is FunctionType:  # pickle finds only one that has a name of its own
-        return "local function" if "<" in value.__qualname__ else "function"
-    base, name = _container_of(value), type_name(cls)
-    name += " with items" if base and base.__len__(value) else ""
-    if not depth or issubclass(cls, type | ModuleType):
-        return name
-    items = (
-        islice(dict.values(value) if base is dict else base.__iter__(value), _MOST_ITEMS)
-        if base
-        else ()
-    )
-    parts = {_outline(item, depth - 1) for item in items}
-    if cls is not base:
-        named = attributes(value).items()
-        parts.update(f"{n}={_outline(part, depth - 1)}" for n, part in named if type(n) is str)
-    return f"{name}({','.join(sorted(parts))})"
+def _leads_on(part: object, suite: SuiteCode, in_doctest: bool) -> bool:
+    """Keep the search from running through code, or a logger, into the whole process."""
+    return not (issubclass(type(part), _ENDS) or suite.is_a_tests(part, in_doctest))

@@ -1,11 +1,10 @@
 """Tell a test's own code from the library's. A failure in the first is not the library's fault."""
 
 import sys
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Final
 
 from .._snapshot.classes import is_importable, is_native, mro
-from .._snapshot.model import Recording
 from .._system.real import os
 from .._text import module_of
 
@@ -35,14 +34,21 @@ class SuiteCode:
 
     def is_scanned(self, cls: type) -> bool:
         """Say whether the class is the scanned library's own."""
-        return f"{module_of(cls)}.".startswith(self.prefixes) and not self._has_module(
-            module_of(cls)
-        )
+        return self._is_scanned_module(module_of(cls))
 
-    def is_held_by(self, record: Recording, in_doctest: bool) -> bool:
-        """Say whether any part is a mock, or is made of a class or function of a test's."""
-        held = (o for o in record.objects if type(o) is FunctionType or issubclass(type(o), type))
-        return any(self._defines(each, in_doctest) for each in (*record.classes, *held))
+    def is_the_packages(self, part: Any) -> bool:
+        """Say whether it is an instance or a function of the scanned library."""
+        if type(part) is FunctionType:
+            return self._is_scanned_module(str(part.__globals__.get("__name__")))
+        return self.is_scanned(type(part)) and not issubclass(type(part), type | ModuleType)
+
+    def _is_scanned_module(self, name: str) -> bool:
+        return f"{name}.".startswith(self.prefixes) and not self._has_module(name)
+
+    def is_a_tests(self, part: object, in_doctest: bool) -> bool:
+        """Say whether it is a mock, or a test's own class or function, or an instance of one."""
+        is_definition = type(part) is FunctionType or issubclass(type(part), type)
+        return self._defines(part if is_definition else type(part), in_doctest)
 
     def _defines(self, definition: Any, in_doctest: bool) -> bool:
         if type(definition) is FunctionType:

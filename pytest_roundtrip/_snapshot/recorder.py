@@ -3,7 +3,7 @@
 import gc
 import warnings
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
 from math import copysign
@@ -36,6 +36,7 @@ _FROZENSET: Final = Form(NodeKind.SET, "frozenset", mutable=False)
 _SHARED: Final = Form(NodeKind.SEQUENCE, "token", owned=False)
 _CLASS: Final = Form(NodeKind.CLASS, "type", mutable=False, owned=False)
 _FUNCTION: Final = Form(NodeKind.FUNCTION, "function", mutable=False, owned=False)
+LEFT_OUT: Final = Form(NodeKind.RECORD, "part that is left out", mutable=False, owned=False)
 _CLASS_NAME: Final = _CLASS._replace(kind=NodeKind.REFERENCE)
 _FUNCTION_NAME: Final = _FUNCTION._replace(kind=NodeKind.REFERENCE)
 
@@ -43,8 +44,14 @@ _FUNCTION_NAME: Final = _FUNCTION._replace(kind=NodeKind.REFERENCE)
 class Recorder:
     """Takes the recordings of one check."""
 
-    def __init__(self, max_objects: int, user_adapters: dict[str, UserParts] | None = None) -> None:
-        self.max_objects = max_objects
+    def __init__(
+        self,
+        max_objects: int,
+        user_adapters: dict[str, UserParts] | None = None,
+        is_left_out: Callable[[object], bool] | None = None,
+    ) -> None:
+        """A part for which `is_left_out` is true is recorded as empty."""
+        self.max_objects, self.is_left_out = max_objects, is_left_out
         self.layouts = Layouts(user_adapters)
         self.module_globals = ModuleGlobals()
         # For unknown native types that a child has tried: whether it survived reading them.
@@ -179,6 +186,9 @@ class _Walk:
         if cls is Record:
             self._record(value.parts)
             return Form(NodeKind.RECORD, value.type_name)
+        if self.recorder.is_left_out and self.recorder.is_left_out(value):
+            self._define({})
+            return LEFT_OUT
         if cls is FunctionType:
             if self._is_named(value, value.__module__, value.__qualname__):
                 cells.append(Text(f"{value.__module__}.{value.__qualname__}"))

@@ -1,9 +1,11 @@
 """A scan's report, as lines for the terminal and the job summary."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from typing import Final
 
 from .._report.render import names
+from .._scan.causes import Entry, ScanReport
+from .._scan.results import Blame, Excuse
 from .._text import clip, plural, printable, short_name
 from .matrix import in_order
 
@@ -19,73 +21,95 @@ _VERBS: Final = {
     "load": ("can't load {}", "fails to load"),
     "dump": ("can't dump {}", "fails to dump"),
 }
-_HEADINGS: Final = (
-    ("accepted", None, "Accepted in the baseline"),
-    ("refusals", "refusal", "Refused cleanly"),
-    ("dropped", "dropped", "Dropped on purpose"),
-    (
-        "listed",
-        "live resource",
-        "Not dumped, and excused for a live file, socket, generator, thread or process",
-    ),
-    ("listed", "no effect", "Differs with no effect that reading shows"),
-)
+_HEADINGS: Final = {
+    Excuse.REFUSAL: "Refused cleanly",
+    Excuse.DROPPED: "Dropped on purpose",
+    Excuse.LIVE: "Not dumped, and excused as a live file, socket, generator, thread or process",
+    Excuse.NO_EFFECT: "Differs with no effect that reading shows",
+    Excuse.KNOWN_FAULT: "Known faults of torch, and not of the scanned package",
+}
 
 
-def lines(scan: dict[str, Any], verbose: bool) -> Iterator[str]:
+def lines(scan: ScanReport, verbose: bool) -> Iterator[str]:
     """No line opens with the user's text, which could be a workflow command."""
-    for number, entry in enumerate(scan["findings"], 1):
+    for number, entry in enumerate(scan.findings, 1):
         yield from map(printable, _entry(number, entry, verbose))
-    for group, why, heading in _HEADINGS:
-        if entries := [entry for entry in scan[group] if entry["why"] == why]:
-            yield printable(f"{heading}: {_listed(list(map(_cause, entries)), verbose)}")
-        if verbose and group == "listed":
+    if scan.accepted:
+        yield _group("Accepted in the baseline", scan.accepted, verbose)
+    for excuse, heading in _HEADINGS.items():
+        if entries := scan.excused[excuse]:
+            yield _group(heading, entries, verbose)
+        if verbose and excuse not in (Excuse.REFUSAL, Excuse.DROPPED):
             yield from (printable(f"   found:   {_found(entry)}") for entry in entries)
-    for reason, count in scan["skipped"].items():
+    for reason, count in scan.skipped.items():
         yield printable(f"Skipped {plural(count, 'object')}: {reason}")
-    for reason, count in scan["limits"].items():
+    for reason, count in scan.limits.items():
         yield printable(f"In {plural(count, 'test')}, {reason}")
-    classes = f"{len(scan['classes']):,} class{'es' * (len(scan['classes']) != 1)}"
-    causes_found = plural(len(scan["findings"]), "root cause")
-    objects = plural(scan["objects"], "object")
-    yield f"Scanned {objects} of {classes}: {causes_found} to fix or accept."
-    checked, not_built = scan["public_checked"], scan["public_not_built"]
-    total = len(checked) + len(not_built) + len(scan["public_skipped"])
+    for error, count in scan.errors.items():
+        yield printable(f"Error: in {plural(count, 'test')}, {error}")
+    classes = f"{len(scan.classes):,} {'class' if len(scan.classes) == 1 else 'classes'}"
+    causes_found = plural(len(scan.findings), "root cause")
+    yield f"Scanned {plural(scan.objects, 'object')} of {classes}: {causes_found} to fix or accept."
+    checked, unseen = scan.public_checked, scan.public_unseen
+    total = len(checked) + len(unseen) + len(scan.public_skipped)
     yield (
         f"Coverage: {len(checked):,} of {total:,} public classes checked, counting parts and bases"
         + (printable(f": {_listed(list(map(short_name, checked)), verbose)}") if checked else "")
     )
-    if not_built:
-        yield printable(f"No test built: {_listed(list(map(short_name, not_built)), verbose)}")
+    if unseen:
+        listed = _listed(list(map(short_name, unseen)), verbose)
+        yield printable(f"Classes that no variable held: {listed}")
 
 
-def _cause(entry: dict[str, Any]) -> str:
-    first, *others = entry["attributes"] or [""]
-    return ".".join(filter(None, (entry["type"], first))) + "".join(f"/{name}" for name in others)
+def failure(scan: ScanReport) -> str | None:
+    """Return the run's last line, if the scan fails it."""
+    reasons = [f"found {plural(len(scan.findings), 'root cause')}"] if scan.findings else []
+    if scan.errors:
+        reasons.append(f"had {plural(len(scan.errors), 'error')}")
+    if not scan.could_watch:
+        reasons.append("could watch no test")
+    return f"FAILED: the roundtrip scan {' and '.join(reasons)}" if reasons else None
 
 
-def _found(entry: dict[str, Any]) -> str:
-    return f"{clip(entry['example']['path'], 160)}: {clip(entry['example']['message'], 400)}"
+def _group(heading: str, entries: list[Entry], verbose: bool) -> str:
+    return printable(f"{heading}: {_listed(list(map(_cause, entries)), verbose)}")
 
 
-def _entry(number: int, entry: dict[str, Any], verbose: bool) -> Iterator[str]:
-    example, serializers = entry["example"], names(in_order(entry["serializers"]))
-    place = ".".join(filter(None, (entry["type"], entry["hook"])))
-    place += f" ({entry['location']})" if entry["location"] else ""
-    with_attributes, alone = _VERBS[entry["kind"]]
-    with_attributes = (
-        "loses {}" if entry["missing"] and entry["kind"] == "mismatch" else with_attributes
-    )
-    *others, last = entry["attributes"] or [""]
+def _cause(entry: Entry) -> str:
+    first, *others = entry.attributes or [""]
+    place = ".".join(filter(None, (entry.example.found.blame.type, first)))
+    return "/".join([place, *others])
+
+
+def _found(entry: Entry) -> str:
+    return f"{clip(entry.example.found.path, 160)}: {clip(entry.example.found.message, 400)}"
+
+
+def _place(blame: Blame) -> str:
+    if blame.hook and "." in blame.hook:
+        place = f"{blame.hook}, the reducer of {blame.type}"
+    else:
+        place = ".".join(filter(None, (blame.type, blame.hook)))
+    return f"{place} ({blame.location})" if blame.location else place
+
+
+def _entry(number: int, entry: Entry, verbose: bool) -> Iterator[str]:
+    example, found = entry.example, entry.example.found
+    with_attributes, alone = _VERBS[found.key.kind]
+    if found.missing and found.key.kind == "mismatch":
+        with_attributes = "loses {}"
+    *others, last = entry.attributes or [""]
     attributes = " and ".join(filter(None, (_listed(others, verbose), last)))
-    yield f"{number}. {place} {with_attributes.format(attributes) if attributes else alone}"
-    if entry["effect"]:
-        yield f"   effect:  {clip(entry['effect'], 400)}"
+    does = with_attributes.format(attributes) if attributes else alone
+    yield f"{number}. {_place(found.blame)} {does}"
+    if found.effect:
+        yield f"   effect:  {clip(found.effect, 400)}"
     yield f"   found:   {_found(entry)}"
-    yield f"   kinds:   {', '.join(entry['kinds'])}"
-    yield f"   classes: {_listed([*dict.fromkeys(map(short_name, entry['classes']))], verbose)}"
-    yield f"   test:    {example['test']}"
-    yield f'   add:     {example["call"]}({example["variable"]}, serializers="{serializers}")'
+    yield f"   kinds:   {', '.join(entry.kinds)}"
+    yield f"   classes: {_listed([*dict.fromkeys(map(short_name, entry.classes))], verbose)}"
+    yield f"   test:    {example.test}"
+    serializers = names(in_order(entry.serializers))
+    yield f'   add:     {example.call}({example.variable}, serializers="{serializers}")'
     yield ""
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Final, NamedTuple
 
-from . import files, processes
+from . import files, processes, time_limit
 from .channel import Channel, Send, readable
 from .exits import ChildExit
 from .processes import ForkError, Process
@@ -155,6 +155,7 @@ def receive(children: Sequence[Child]) -> tuple[Child, Any]:
     A child that dies or runs out of time gives a `ChildExit`, and one that is blocked a `Wait`.
     """
     while True:
+        time_limit.enforce()
         ready = readable([child.channel for child in children], _POLL_SECONDS)
         for child in children:
             if child.channel in ready:

@@ -58,7 +58,9 @@ def test_a_file_as_windows_saves_it_is_the_same(run_plain, baseline):
     baseline.write_bytes(
         SAMPLE.read_text().replace("\n", "\r\n").replace("dump", "DUMP").encode("utf-8-sig")
     )
-    assert run_plain(*SCAN).ret == 0
+    result = run_plain(*SCAN)
+    result.stdout.fnmatch_lines(["Accepted in the baseline: *garden.Watered.tap"])
+    assert result.ret == 0
 
 
 @pytest.mark.parametrize(

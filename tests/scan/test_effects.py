@@ -1,25 +1,6 @@
 """An entry fails only if a user of the library would notice, and names one place to fix."""
 
-import json
-
 import pytest
-from support import suite
-
-
-@pytest.fixture
-def scan(pytester, run_plain):
-    def scan(*bodies, flags=()):
-        tests = (f"def test_{number}():\n    {body}\n" for number, body in enumerate(bodies))
-        pytester.makepyfile(
-            shop=suite("shop_library"), test_shop="import pytest, shop\n" + "".join(tests)
-        )
-        result = run_plain("--roundtrip-scan=shop", "--roundtrip-report=report.json", *flags)
-        result.assert_outcomes(passed=len(bodies))
-        found = json.loads((pytester.path / "report.json").read_text())["scan"]
-        assert result.ret == bool(found["findings"])
-        return found
-
-    return scan
 
 
 def test_one_hook_is_one_entry_with_its_effect(scan):
@@ -27,7 +8,7 @@ def test_one_hook_is_one_entry_with_its_effect(scan):
         "findings"
     ]
     assert (entry["type"], entry["hook"]) == ("shop.Table", "__reduce__")
-    assert entry["location"] == "shop.py:22"
+    assert entry["location"] == "shop.py:25"
     assert sorted(entry["attributes"]) == ["_groups", "_masked"]
     assert entry["effect"] == "group_count: 2 became 1"
     assert entry["classes"] == ["shop.Basket", "shop.Table"]
@@ -88,8 +69,10 @@ def test_it_says_when_it_cannot_watch(scan, pytester):
                 pool.submit(pyfuncitem.obj).result()
             return True
     """)
-    ((why, count),) = scan("till = shop.Till(True)")["limits"].items()
+    found = scan("till = shop.Till(True)", fails=True)
+    ((why, count),) = found["limits"].items()
     assert ("another thread" in why, count) == (True, 1)
+    assert found["lines"][-1] == "FAILED: the roundtrip scan could watch no test"
 
 
 def test_a_place_to_fix_is_accepted_whichever_of_its_parts_differs(scan):
@@ -151,4 +134,4 @@ def test_bases_are_separate_entries_only_if_other_classes_share_them(scan):
 def test_a_class_of_the_test_inside_a_native_part_is_not_the_librarys_fault(scan):
     native = "__import__('operator').methodcaller('add', type('Own', (), {})())"
     found = scan(f"basket = shop.Basket({native})")
-    assert (found["findings"], [*found["skipped"]]) == ([], ["holds a mock or a test's own code"])
+    assert (found["findings"], found["classes"]) == ([], ["shop.Basket"])

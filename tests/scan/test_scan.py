@@ -27,9 +27,8 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
             "   classes: Bed, Rose",
             "Refused cleanly: garden.Hose",
             "Dropped on purpose: garden.Bed._soil",
-            "Skipped 1 object: holds a mock*",
             "Scanned * 3 root causes to fix or accept.",
-            "No test built: Shed",
+            "Classes that no variable held: Shed",
             "FAILED: the roundtrip scan found 3 root causes",
         ]
     )
@@ -39,11 +38,14 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
 
 
 def test_refusals_and_dropped_state_do_not_fail(run_plain):
-    assert run_plain(*SCAN, "-k", "skips or alike").ret == 0
+    result = run_plain(*SCAN, "-k", "skips or alike")
+    result.stdout.fnmatch_lines(["Refused cleanly: garden.Hose", "Dropped on purpose: garden.Bed*"])
+    assert result.ret == 0
 
 
 def test_the_run_may_name_serializers(run_plain):
-    assert run_plain(*SCAN, "-k", "fixture", "--roundtrip-serializers=dill").ret == 0
+    result = run_plain(*SCAN, "-k", "fixture", "--roundtrip-serializers=pickle4,dill")
+    result.stdout.fnmatch_lines(["1. garden.Watered *", '   add:     *serializers="pickle4")'])
 
 
 def test_an_unknown_package_is_a_usage_error(run):

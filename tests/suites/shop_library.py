@@ -1,10 +1,13 @@
 """One class for each thing that a scan must tell apart."""
 
+import argparse
 import codecs
+import copyreg
 import functools
 import itertools
 import os
 import threading
+import time
 from collections import UserList
 from collections.abc import Mapping
 
@@ -190,3 +193,109 @@ class SmallCounter(Locking):
 
     def __getnewargs__(self):
         return ()
+
+
+class Discount:
+    def __init__(self, rate=0.0):
+        self.rate = rate
+
+    def __reduce__(self):
+        return Discount, ()
+
+
+class Hours:
+    """Comes back with its ends swapped, which only its text shows."""
+
+    def __init__(self, opens, closes, days=()):
+        self._opens, self._closes, self._days = opens, closes, set(days)
+
+    def __str__(self):
+        return f"{self._opens}-{self._closes} {self._days}"
+
+    def __reduce__(self):
+        return Hours, (self._closes, self._opens, self._days)
+
+
+class Order:
+    def __init__(self, customer):
+        self.customer, self.paid = customer, True
+
+    def __getstate__(self):
+        return vars(self) | {"paid": False}
+
+
+class Audit:
+    def __getstate__(self):
+        assert not vars(self)
+
+
+class Printer:
+    def __init__(self):
+        self.jobs, self.lock = (job for job in [1]), threading.Lock()
+
+
+class Spent:
+    def __init__(self):
+        self.rows = (row for row in [1])
+        self.all_rows = list(self.rows)
+
+
+class Coupon(Discount):
+    pass
+
+
+def reduce_coupon(coupon):
+    return Coupon, ()
+
+
+copyreg.pickle(Coupon, reduce_coupon)
+
+
+class Proxy:
+    def __init__(self, target):
+        self._target = target
+
+    def __getattr__(self, name):
+        return getattr(self._target, name)
+
+
+class Sorter:
+    def key(self):
+        return lambda row: row
+
+    def basket(self):
+        return Basket(self.key())
+
+
+def rounder():
+    return lambda price: round(price)
+
+
+def decorated():
+    holder = argparse.Namespace(lock=threading.Lock())
+    holder.round = rounder()
+    return holder
+
+
+ANY = Label(0, 0)
+
+
+class Filter:
+    def __init__(self):
+        self._label = ANY
+
+    def matches(self, label):
+        return self._label is ANY or self._label == label
+
+
+class Slow:
+    """No step takes long, but there are many."""
+
+    def __reduce__(self):
+        time.sleep(0.4)
+        return Slow, ()
+
+
+class Stuck:
+    def __reduce__(self):
+        time.sleep(600)
