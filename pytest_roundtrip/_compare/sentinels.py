@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from .._ignore import Ignore
 from .._snapshot import classes, code
-from .._snapshot.model import Recording, is_node
+from .._snapshot.model import NodeKind, Recording, is_node
 from .._snapshot.module_globals import globals_of
 from .._snapshot.places import place_of_cell, places_of
 from .._snapshot.traits import has_own_eq, is_foundation
@@ -37,7 +37,18 @@ def sentinels_in(record: Recording) -> list[Sentinel]:
             is_new = id(value) in held and id(value) not in found
             if is_new and not _is_bookkeeping(name, value) and _is_sentinel(name, value, modules):
                 found[id(value)] = Sentinel(value, f"{module}.{name}")
-    return list(found.values())
+    return [each for each in found.values() if not _is_found_by_equality(each.value, record)]
+
+
+def _is_found_by_equality(value: object, record: Recording) -> bool:
+    """Say whether its class has an `__eq__`, which the object relies on by using such keys."""
+    if not has_own_eq(type(value)) or is_foundation(type(value)):
+        return False
+    mappings = (
+        record.children(n) for n, f in enumerate(record.forms) if f.kind is NodeKind.MAPPING
+    )
+    keys = (cell for cells in mappings for cell in cells[: len(cells) // 2] if is_node(cell))
+    return any(type(record.objects[key[0]]) is type(value) for key in keys)
 
 
 def _is_bookkeeping(name: str, value: object) -> bool:

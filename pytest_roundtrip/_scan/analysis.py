@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from .._compare import sentinels
 from .._compare.differ import compare
 from .._guard.steps import DUMP, READING_COPY
 from .._report.findings import Finding
@@ -117,7 +118,9 @@ class _Analyst:
         before = self.original.recorder.record(self.parts[key])
         if (copy := self._copy(self.parts[key])) is None:
             return []
-        found = compare(before, copy, self.original.rules).kept
+        rules = self.original.rules
+        lost = sentinels.lost(sentinels.sentinels_in(before), before, copy, rules.ignore)
+        found = (*compare(before, copy, rules).kept, *lost)
         return [each.place.steps() for each in found if not each.topic]
 
     def _effect(self, question: Question, part: Part, twins: list[list[Part]]) -> str | None:

@@ -86,7 +86,7 @@ class Judge:
         has_effect = any(each.effect for each in analyses)
         is_strict = set(self.original.options.strict) == set(TOPICS)
         for finding, analysis in zip(group, analyses, strict=True):
-            effect = analysis.effect or finding._detail.evidence or None
+            effect = analysis.effect or (finding.message if finding._detail.evidence else None)
             effect = printing[0].message if printing and not has_effect else effect
             self.is_cut_short |= analysis.is_cut_short and not effect
             if not analysis.is_the_holders:
