@@ -19,18 +19,22 @@ def load() -> Any:
     return AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval()
 
 
+def embed_with_a_graph(model: Any) -> Any:
+    return model(torch.tensor([[101, 7592, 2088, 102]])).last_hidden_state
+
+
 def embed(model: Any) -> Any:
     with torch.no_grad():
-        return model(torch.tensor([[101, 7592, 2088, 102]])).last_hidden_state
+        return embed_with_a_graph(model)
 
 
-def check(model: Any) -> None:
-    assert_roundtrip(model, use=embed)
+def check(model: Any, use: Any = embed) -> None:
+    assert_roundtrip(model, use=use)
 
 
-def bare(model: Any) -> None:
+def bare(model: Any, use: Any = embed) -> None:
     for dumps in DUMPS:
-        embed((dill.loads if dumps is dill.dumps else pickle.loads)(dumps(model)))
+        use((dill.loads if dumps is dill.dumps else pickle.loads)(dumps(model)))
 
 
 if __name__ == "__main__":

@@ -234,6 +234,9 @@ def weights() -> None:
     model, load = pretrained.load(), "all-MiniLM-L6-v2, with `use`"
     baselines = {"bare, with the calls": timed(pretrained.bare, model)}
     row(load, timed(pretrained.check, model), baselines, 9)
+    use = pretrained.embed_with_a_graph
+    baselines = {"bare, with the calls": timed(pretrained.bare, model, use)}
+    row("the same, where `use` builds a graph", timed(pretrained.check, model, use), baselines, 9)
     peak = partial(partial, peak_with_children, "pretrained.py")
     row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
 
