@@ -14,9 +14,10 @@ from ._options.merge import Layers, Options
 from ._options.parse import Refusal
 from ._options.table import Layer, parse_layer
 from ._report.report import Report, RoundtripError
-from ._run.check import ONE_AT_A_TIME, Checked, Wanted, check
+from ._run.check import ONE_AT_A_TIME, check
 from ._run.expected import IN_BASELINE, build_report
 from ._run.result import SerializerResult
+from ._run.steps import Checked, Wanted
 from ._serializers import registry
 from ._snapshot.model import NO_OBJECT
 from ._system.real import time

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ._options.table import Layer
     from ._report.baseline import BaselineKey
     from ._report.report import Report
-    from ._run.check import Checked
+    from ._run.steps import Checked
 
 
 class Context:

@@ -33,11 +33,18 @@ def sentinels_in(record: Recording) -> list[Sentinel]:
     found: dict[int, Sentinel] = {}
     for module in modules:
         names = globals_of(sys.modules.get(module))
-        for name, value in () if held.isdisjoint(map(id, names.values())) else list(names.items()):
-            is_new = id(value) in held and id(value) not in found
-            if is_new and not _is_bookkeeping(name, value) and _is_sentinel(name, value, modules):
+        for name in _variables_of(module, len(names)):
+            is_new = id(value := names.get(name)) in held and id(value) not in found
+            if is_new and _is_sentinel(name, value, modules):
                 found[id(value)] = Sentinel(value, f"{module}.{name}")
     return [each for each in found.values() if not _is_found_by_equality(each.value, record)]
+
+
+@lru_cache(4096)
+def _variables_of(module: str, _: int) -> list[str]:
+    """Name the globals that pickle copies. The second argument is how many there are in all."""
+    names = list(globals_of(sys.modules.get(module)).items())
+    return [n for n, v in names if not (n[:2] == "__" or issubclass(type(v), _NAMED_BY_PICKLE))]
 
 
 def _is_found_by_equality(value: object, record: Recording) -> bool:
@@ -49,10 +56,6 @@ def _is_found_by_equality(value: object, record: Recording) -> bool:
     )
     keys = (cell for cells in mappings for cell in cells[: len(cells) // 2] if is_node(cell))
     return any(type(record.objects[key[0]]) is type(value) for key in keys)
-
-
-def _is_bookkeeping(name: str, value: object) -> bool:
-    return name.startswith("__") or issubclass(type(value), _NAMED_BY_PICKLE)
 
 
 @lru_cache(64)

@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from types import FrameType
 from typing import Any, Final, NamedTuple
 
@@ -20,6 +21,7 @@ from .steps import DROP, DUMP, LOAD, USE
 
 _WRITES: Final = os.O_WRONLY | os.O_RDWR
 _BYTES_PER_SECOND: Final = 5e6  # of a slow disk: a backup's time is not the hook's
+_handlers: Final[dict[str, Callable[..., None]]] = {}  # the latest watch's, by audit event
 
 
 class Harm(NamedTuple):
@@ -67,6 +69,19 @@ def _is_in_a_finalizer() -> bool:
     return False
 
 
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event in _handlers and not is_unwatched():
+        with unwatched():
+            _handlers[event](*args)
+
+
+@cache
+def _install() -> None:
+    """Only once, since an audit hook stays, and each call of `id` runs it."""
+    sys.addaudithook(_audit)
+    audit_blocks()
+
+
 class HarmWatch:
     """Watches a process's file calls and signals. It is for children, as an audit hook stays.
 
@@ -90,28 +105,23 @@ class HarmWatch:
         for descriptor, position in descriptors.items():
             with suppress(OSError):
                 self.descriptors[descriptor] = position, os.fstat(descriptor)
-        handlers: dict[str, Callable[..., None]] = {
-            "open": self._open,
-            "os.mkdir": lambda path, _, folder: self._make(_real(path, folder)),
-            "sqlite3.connect": lambda path: self._make(_real(path)),
-            "sqlite3.connect/handle": self.databases.on_connect,
-            "os.remove": self._delete,
-            "os.rmdir": self._delete,
-            "shutil.rmtree": self._delete,
-            "os.rename": self._rename,
-            "os.truncate": self._truncate,
-            "os.kill": self._kill,
-            "os.killpg": self._kill,
-            "roundtrip.shm_unlink": self._unlink_block,
-        }
-
-        def audit(event: str, args: tuple[Any, ...]) -> None:
-            if event in handlers and not (self.is_stopped or is_unwatched()):
-                with unwatched():
-                    handlers[event](*args)
-
-        sys.addaudithook(audit)
-        audit_blocks()
+        _handlers.update(
+            {
+                "open": self._open,
+                "os.mkdir": lambda path, _, folder: self._make(_real(path, folder)),
+                "sqlite3.connect": lambda path: self._make(_real(path)),
+                "sqlite3.connect/handle": self.databases.on_connect,
+                "os.remove": self._delete,
+                "os.rmdir": self._delete,
+                "shutil.rmtree": self._delete,
+                "os.rename": self._rename,
+                "os.truncate": self._truncate,
+                "os.kill": self._kill,
+                "os.killpg": self._kill,
+                "roundtrip.shm_unlink": self._unlink_block,
+            }
+        )
+        _install()
         for _, runtime in _libraries.runtimes():
             runtime.audit_saves()
 
@@ -143,6 +153,7 @@ class HarmWatch:
 
     def stop(self) -> None:
         self.is_stopped = True
+        _handlers.clear()
 
     def _check_descriptors(self) -> None:
         """Closing and shortening raise no audit event, so they show only after the step."""

@@ -10,7 +10,7 @@ from .._errors import OptionError
 from .._report import baseline
 from .._report.baseline import BaselineKey
 from .._report.findings import FAILURE_KINDS
-from .._run.check import Checked
+from .._run.steps import Checked
 from .._snapshot.classes import mro
 from .._system.files import writable_path
 from .._text import plural, printable, type_name

@@ -15,8 +15,8 @@ from .._options.known import Expectation
 from .._options.table import Layer
 from .._report.baseline import BaselineKey, key_of
 from .._report.report import Report
-from .._run.check import Checked
 from .._run.expected import IN_BASELINE
+from .._run.steps import Checked
 from .._serializers import registry
 from .._text import printable
 from . import items, progress, settings

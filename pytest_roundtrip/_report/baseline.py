@@ -20,7 +20,8 @@ class BaselineKey(NamedTuple):
     stored: bool = False  # it covers only stored files
 
     def __str__(self) -> str:
-        what, where = ".".join(filter(None, self[:2])), ", in a stored file" * self.stored
+        what = ".".join(filter(None, self[:2]))
+        where = ", in a stored file" if self.stored else ""
         return f"{self.kind} of {what} under {self.serializer}{where}"
 
 

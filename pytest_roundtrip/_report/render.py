@@ -111,9 +111,11 @@ def _text(alike: list[Finding], suffix: str) -> str:
     text = f"{clip(first.path, _PATH_WIDTH)}{' ' if first._detail.part else ': '}{message}"
     text = clip(printable(text + suffix), _LINE_WIDTH)
     if others := list(dict.fromkeys(f.path for f in alike if f.path != first.path)):
-        more = f" and {len(others) - 2:,} more" * (len(others) > 2)
+        more = f" and {len(others) - 2:,} more" if len(others) > 2 else ""
         text += f"; also at {', '.join(clip(path, 60) for path in others[:2])}{more}"
-    return text + f" [{first.topic}]" * bool(first.topic) + " [after use]" * first.after_use
+    if first.topic:
+        text += f" [{first.topic}]"
+    return f"{text} [after use]" if first.after_use else text
 
 
 def _capped(

@@ -12,7 +12,7 @@ from .. import _libraries
 from .._attempt import attempt
 from .._serializers.base import Codec
 from .._snapshot.places import places
-from .._use.calls import Used
+from .._use.runner import Used
 from . import live
 from .original import Original
 from .result import Results
@@ -32,7 +32,11 @@ class AlignedCopy:
     ) -> "AlignedCopy | None":
         """Dump a misaligned original before `use` changes it. The rest waits until it is needed."""
         record = original.record
-        if not original.call or record.is_on_a_device or not (alignment := _libraries.alignment()):
+        if (
+            not original.use_runner
+            or record.is_on_a_device
+            or not (alignment := _libraries.alignment())
+        ):
             return None
         nodes = (n for n, values in record.elements.items() if values.is_tensor and values.memory)
         found = {node: by for node in nodes if (by := alignment.misalignment(record.objects[node]))}
@@ -51,7 +55,7 @@ class AlignedCopy:
     @cached_property
     def used(self) -> Used | None:
         original, alignment = self.original, _libraries.alignment()
-        assert original.call is not None
+        assert original.use_runner is not None
         assert alignment is not None
         copy, error = original.load(self.codec, self.dump)
         if error is not None:
@@ -60,4 +64,4 @@ class AlignedCopy:
         wanted = {at.steps(): by_node[n] for n, at in places(original.record) if n in by_node}
         parts = ((record.objects[node], wanted.get(at.steps())) for node, at in places(record))
         _, error = attempt(alignment.move, [(part, by) for part, by in parts if by])
-        return None if error else original.call.on_copy(copy)
+        return None if error else original.use_runner.on_copy(copy)

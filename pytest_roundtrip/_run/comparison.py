@@ -157,7 +157,7 @@ def _shared_state(
         return id(part) in near() or id(part) in far()
 
     def is_held_by_a_class(node: int) -> bool:
-        return bool(node) and id(record.objects[node]) in (original.held_by_classes or ())
+        return bool(node) and id(record.objects[node]) in original.held_by_classes
 
     def is_singleton(node: int) -> bool:
         part = record.objects[node]

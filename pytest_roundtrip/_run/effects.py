@@ -21,7 +21,7 @@ from .._snapshot.places import Place, is_within
 from .._snapshot.traits import is_foundation
 from .._system.real import signal
 from .._text import describe_error, message_of, type_name
-from .._use.calls import with_items
+from .._use.runner import with_items
 from .original import Original
 
 SECONDS: Final = 1.0  # for one answer

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from .._guard.steps import DROP, LOAD, OWN_WORK_SECONDS, READING_COPY, USE
 from .._snapshot.model import Recording
 from .._use import probes
-from .._use.calls import Used
 from .._use.probes import Probed
+from .._use.runner import Used
 from .guard import Guard
 
 

@@ -1,5 +1,6 @@
 """Run tasks in a forked child, and in a new one whenever the last can't be used again."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from .._diagnose.crashes import crashing_part
 from .._errors import WorkerError
 from .._guard import threads
 from .._guard.steps import DUMP, LOAD, READING_ORIGINAL
+from .._log import log
 from .._serializers.base import Codec
 from .._system.child import STARTING, Child
 from .._system.exits import ChildExit
@@ -27,17 +29,23 @@ class _Died(NamedTuple):
 
 # A source in place of an answer says why no child can give one.
 _Outcome = SerializerResult | Printed | Source | _Died
+# Gives a child that is ready for the object, and that its owner will use again.
+Borrow = Callable[[], Child]
 
 
 class ForkedExecutor:
-    def __init__(self, original: Original, codecs: list[Codec], cleanup: ExitStack) -> None:
+    def __init__(
+        self, original: Original, codecs: list[Codec], cleanup: ExitStack, borrow: Borrow | None
+    ) -> None:
         """`cleanup` reaps the children that are done, so that they exit while the check goes on."""
         devices = _libraries.devices()
         staged = devices.stage(original.record) if devices else []
         is_on_device = bool(staged) or original.record.is_on_a_device
         self.setup = ChildSetup(original, codecs, staged if is_on_device else None)
         self.cleanup = cleanup
+        self.borrow = None if is_on_device else borrow
         self.child: Child | None = None
+        self.borrowed: Child | None = None
 
     def run(self, codec: Codec) -> SerializerResult:
         """Run one serializer. The result's source says whether that is the verdict."""
@@ -72,18 +80,32 @@ class ForkedExecutor:
         else:
             child.dismiss()
 
-    def dismiss(self) -> None:
-        """Let the child exit."""
+    def go_on_after_printing(self) -> None:
+        """Have each new child print the original first, as the present one has."""
+        self.setup = replace(self.setup, original=self.setup.original.printed_in_each_child())
+
+    def finish(self) -> None:
+        """Let the child exit, unless it is a borrowed one."""
+        if self.child is not self.borrowed:
+            self._dismiss()
+
+    def _dismiss(self) -> None:
         if self.child:
             self.child.dismiss()
         self.child = None
+
+    def _start(self) -> Child:
+        if self.borrow and not self.borrowed:  # only once, since a later one is set up otherwise
+            self.borrowed = self.borrow()
+            return self.borrowed
+        return self.cleanup.enter_context(self.setup.start())
 
     def _do(self, task: Task) -> _Outcome:
         if not can_fork():
             return Source.NO_FORK
         while True:
             try:
-                self.child = self.child or self.cleanup.enter_context(self.setup.start())
+                self.child = self.child or self._start()
                 outcome = _ask(self.child, task)
             except ForkError as error:
                 if self.setup.original.options.crash_guard == "always":
@@ -93,10 +115,11 @@ class ForkedExecutor:
             if self.child and isinstance(outcome, Source | _Died):
                 self.child.close()
                 self.child = None
-            elif is_retried or not isinstance(outcome, SerializerResult) or outcome.is_harmful:
-                self.dismiss()  # its original has changed
+            elif is_retried or (isinstance(outcome, SerializerResult) and outcome.is_harmful):
+                self._dismiss()  # its original has changed
             if not is_retried:
                 return outcome
+            log.debug("trying %s again, in a child that is set up otherwise", task)
 
     def _change_setup_for(self, outcome: _Outcome) -> bool:
         """Say whether a child that is set up otherwise could do better, and if so, arrange it."""
@@ -114,7 +137,7 @@ class ForkedExecutor:
                 return True
             # Sharing a part may be right, if a class held it before the first dump.
             case SerializerResult(entangled=True, findings=[_, *_]) if (
-                original.held_by_classes is None
+                not original.knows_common_parts
             ):
                 self.setup = replace(setup, original=original.knowing_common_parts())
         return self.setup is not setup

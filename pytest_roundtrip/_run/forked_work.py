@@ -1,8 +1,7 @@
 """What a forked child does: it guards itself, and then runs each task that its parent sends."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -17,7 +16,7 @@ from .._system.real import os
 from .._text import message_of
 from .._use import probes
 from .._worker import client
-from . import new_process, pipeline, printing
+from . import new_process, pipeline
 from .guard import ChildGuard
 from .original import Original
 from .printing import PrintOriginal
@@ -46,12 +45,11 @@ class ChildSetup:
 
     def start(self) -> Child:
         """Fork a child that waits for tasks. Raises ForkError if the system refuses."""
-        self.before_fork()
-        if any(new_process.is_needed(self.original, codec) for codec in self.codecs):
-            client.FOR_LOADS.start()  # now, so that it outlives the child
-        return Child.fork(self._serve, self.original.options.timeout)
+        return start_child([self])
 
     def before_fork(self) -> None:
+        if any(new_process.is_needed(self.original, codec) for codec in self.codecs):
+            client.FOR_LOADS.start()  # now, so that it outlives the child
         self.original.flush_files()
         _libraries.load_for_children()
         _ = self.original.sentinels  # a library's code is then read once, and not in each child
@@ -74,23 +72,18 @@ class ChildSetup:
         guard.watch.may_back_up = self.is_alone
         return guard
 
-    def _serve(self, channel: Channel) -> None:
+    def serve(self, channel: Channel) -> int | None:
+        """In the child: run tasks, until the parent sends another object's number, or None."""
         send = sender(channel)
         try:
-            with self.task_runner(send) as run:
-                for task in iter(channel.receive, None):
-                    send(run(task))
+            return self._run_tasks(channel.receive, send)
         except Exception as error:
             if self.host_tensors is not None:  # the host is a poor stand-in, so it may be to blame
                 _leave(send, Source.NEEDS_DEVICE)
             _leave_if_device_error(send, error)
             raise
 
-    @contextmanager
-    def task_runner(
-        self, send: Send
-    ) -> Iterator[Callable[[Task], SerializerResult | printing.Printed]]:
-        """In the child: get ready, and yield the function that runs a task."""
+    def _run_tasks(self, receive: Callable[[], Task | int | None], send: Send) -> int | None:
         guard, original = self.prepare(send), self.original
         codecs = {codec.name: codec for codec in self.codecs}
         if self.host_tensors is not None:
@@ -99,17 +92,18 @@ class ChildSetup:
             probes.run(original.record, lambda action: guard.step(f"{action} the original"))
             guard.step(READING_ORIGINAL, OWN_WORK_SECONDS)
         original = original.recorded_again()  # what the fork itself changed is no mutation
-
-        def run(task: Task) -> SerializerResult | printing.Printed:
+        while isinstance(task := receive(), Task):
             if isinstance(task, PrintOriginal):
-                return task.run(original, codecs, guard)
+                send(printed := task.run(original, codecs, guard))
+                if printed.has_changed_it:
+                    original = original.printed_in_each_child().recorded_again()
+                continue
             codec = codecs[task] if isinstance(task, str) else codecs[task.serializer].quick_trial
             assert codec is not None
             result = pipeline.run_serializer(original, codec, guard, original)
-            return replace(result, source=self._source(result, codec, guard))
-
-        yield run
+            send(replace(result, source=self._source(result, codec, guard)))
         guard.watch.stop()
+        return task
 
     def _source(self, result: SerializerResult, codec: Codec, guard: ChildGuard) -> Source:
         kinds = {finding.kind for finding in result.findings}
@@ -122,6 +116,19 @@ class ChildSetup:
         is_from_pid = asks_for_the_pid(partial(self.original.copy_by, codec))
         guard.finish()
         return Source.CHILD_WITH_OTHER_PID if is_from_pid else Source.CHILD
+
+
+def start_child(setups: Sequence[ChildSetup]) -> Child:
+    """Fork a child that is ready for the first object, and moves on when it is sent a number."""
+
+    def serve(channel: Channel) -> None:
+        number: int | None = 0
+        while number is not None:
+            number = setups[number].serve(channel)
+
+    for setup in setups:
+        setup.before_fork()
+    return Child.fork(serve, setups[0].original.options.timeout)
 
 
 def _leave(send: Send, source: Source) -> NoReturn:

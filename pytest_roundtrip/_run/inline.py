@@ -8,7 +8,7 @@ from typing import Final
 
 from .. import _libraries
 from .._serializers.base import Codec
-from .._use.calls import Used
+from .._use.runner import Used
 from . import pipeline
 from .guard import Guard
 from .original import Original

@@ -14,7 +14,7 @@ from .._use import probes
 from . import inline, new_process
 from .original import Original
 from .result import Results, SerializerResult
-from .round import run_round
+from .round import Round
 
 
 def _copy_or_findings(
@@ -31,10 +31,10 @@ def _copy_or_findings(
     return NO_OBJECT, replace(result, findings=(*result.findings, *again.findings))
 
 
-def with_use(original: Original, codec: Codec, result: SerializerResult) -> SerializerResult:
+def run_use_on_copy(original: Original, codec: Codec, result: SerializerResult) -> SerializerResult:
     """Add what `use` does with a copy, unless it has run on one already."""
     if (
-        not (original.call and result.loaded)
+        not (original.use_runner and result.loaded)
         or result.used
         or result.is_harmful
         or result.entangled
@@ -44,7 +44,7 @@ def with_use(original: Original, codec: Codec, result: SerializerResult) -> Seri
         copy, result = _copy_or_findings(original, codec, result)
         if copy is not NO_OBJECT:
             result = replace(
-                result, used=inline.off_the_device(original, original.call.on_copy(copy))
+                result, used=inline.off_the_device(original, original.use_runner.on_copy(copy))
             )
         del copy
     return result
@@ -81,7 +81,8 @@ def unused_copy(
     codec = codecs[result.serializer]
     local = original.with_options(new_process=False, use=None)
     if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
-        (tried,) = run_round(local, [replace(codec, loads_in_worker=False)], cleanup)
+        here = replace(codec, loads_in_worker=False)
+        tried = Round(local, [here], cleanup).all_results()[codec.name]
         if tried.is_harmful:
             findings = (*result.findings, *tried.findings)
             return NO_OBJECT, results | {codec.name: replace(result, findings=findings)}
@@ -93,7 +94,9 @@ def unused_copy(
     return copy, results | {codec.name: result}
 
 
-def with_cause(original: Original, codecs: Mapping[str, Codec], results: Results) -> Results:
+def attach_real_exception(
+    original: Original, codecs: Mapping[str, Codec], results: Results
+) -> Results:
     """Run one failure again here, to get a real traceback for the report and for `--pdb`."""
     candidates = [
         (finding, result)

@@ -14,7 +14,7 @@ from .._snapshot.places import places
 from .._snapshot.recorder import Recorder
 from .._system.real import pickle
 from .._text import describe_error, type_name
-from .._use.calls import with_items
+from .._use.runner import with_items
 from .original import Original
 from .result import SerializerResult
 

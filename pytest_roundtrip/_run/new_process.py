@@ -30,7 +30,7 @@ from .guard import Guard
 from .original import Original
 from .own_values import OwnValues
 from .result import SerializerResult
-from .worker_job import Blocked, LoadFailed, Tried, WorkerJob
+from .worker_job import Blocked, LoadFailed, WorkerAnswer, WorkerJob
 
 _FREED: Final = (
     "bad file descriptor: a tensor or pipe that a hook made for the dump was freed before the "
@@ -59,7 +59,7 @@ def examine_there(
     if Snapshot in reply:
         guard.step(READING_COPY, OWN_WORK_SECONDS)
         result = comparison.of_remote_copy(
-            replace(result, loaded=True, **reply.get(Tried, Tried())._asdict()),
+            replace(result, loaded=True, **reply.get(WorkerAnswer, WorkerAnswer())._asdict()),
             original,
             codec,
             reply[Snapshot],
@@ -158,7 +158,7 @@ def _listen(worker: Child, guard: Guard) -> Reply:
 
 def _job(original: Original, codec: Codec, data: Any, guard: Guard) -> WorkerJob:
     options, what = original.options, f"serializer {codec.name!r}"
-    use = options.use if original.call and not original.is_second_round else None
+    use = options.use if original.use_runner and not original.is_second_round else None
     under = original.conditions or {} if use else {}
     if codec.loads_in_worker:
         data = data._replace(keeps_open=None)

@@ -1,6 +1,7 @@
 """The object under test, with its recording: what each copy is held to."""
 
 import sys
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
 from typing import Any, Final
@@ -21,8 +22,8 @@ from .._snapshot.inert import has_foreign_reducer
 from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import Place, places
 from .._snapshot.recorder import Recorder
-from .._use.calls import Call
 from .._use.conditions import Conditions
+from .._use.runner import UseRunner
 from .._use.views import view_for
 from . import expected
 
@@ -40,8 +41,9 @@ class Original:
     before_use: Recording | None = None
     # The object here is still as new, so each child of the second round prints it first.
     is_printed_only_in_children: bool = False
-    # Ids of what classes and their modules held before the first dump, once that is needed.
-    held_by_classes: set[int] | None = None
+    # Ids of what classes and modules held before the first dump, as far as that has been asked.
+    held_by_classes: Set[int] = frozenset()
+    knows_common_parts: bool = False
 
     @classmethod
     def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
@@ -78,7 +80,10 @@ class Original:
         """Add what classes and modules hold. It is slow, and only a copy that shares needs it."""
         held = common_parts.held_by_classes(classes := self.record.classes)
         held |= common_parts.reached_from_libraries(classes, self.obj)
-        return replace(self, held_by_classes=held)
+        return replace(self, held_by_classes=held, knows_common_parts=True)
+
+    def printed_in_each_child(self) -> "Original":
+        return replace(self, before_use=self.record, is_printed_only_in_children=True)
 
     def recorded_again(self) -> "Original":
         """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
@@ -156,12 +161,12 @@ class Original:
         return [] if self.record.inert else owned.files_of(self.record)
 
     @cached_property
-    def call(self) -> Call | None:
+    def use_runner(self) -> UseRunner | None:
         options = self.options
         if options.use is None or self.conditions is None:
             return None
         view = view_for(options.compare)
-        return Call(options.use, self.conditions, self.recorder, options.ignore, view)
+        return UseRunner(options.use, self.conditions, self.recorder, options.ignore, view)
 
     def place_at(self, steps: tuple[str, ...]) -> Place:
         """Return the place that another process named, with the class to blame there."""

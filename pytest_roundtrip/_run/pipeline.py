@@ -76,7 +76,7 @@ def _examine_here(
         result = replace(result, loaded=True, entangled=result.entangled or copy is original.obj)
         if result.entangled or original.is_second_round:
             return Trial()
-        call = original.call if guard.keeps_live_objects else None
+        call = original.use_runner if guard.keeps_live_objects else None
         return Trial(recording if original.options.prints else None, call.on_copy if call else None)
 
     error, probed, used = examine(partial(original.load, codec, data), compare, guard)

@@ -13,8 +13,8 @@ from .._snapshot.code import declaring_class
 from .._snapshot.places import Place
 from .._system.raised import Raised, Warned
 from .._text import message_of, type_name
-from .._use.calls import Used
 from .._use.probes import Probed
+from .._use.runner import Used
 from .sources import Source
 
 

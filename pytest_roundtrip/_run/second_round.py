@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 
 from .._report.findings import Finding
 from .._serializers.base import Codec
@@ -10,26 +9,14 @@ from .._snapshot.model import NO_OBJECT, Recording
 from . import printing, usage
 from .original import Original
 from .result import Results, SerializerResult
-from .round import run_round
+from .round import Round
 
 Steps = tuple[str, ...]
-
-
-def as_children_print_it(first: Original) -> Original:
-    return replace(first, before_use=first.record, is_printed_only_in_children=True)
 
 
 def worth_repeating(first: Results) -> list[str]:
     """Return the serializers to run again. One that could not dump or load has nothing to show."""
     return [n for n, r in first.items() if not r.is_harmful and (r.loaded or not r.findings)]
-
-
-def run(
-    later: Original, codecs: Mapping[str, Codec], first: Results, cleanup: ExitStack
-) -> Results:
-    again = [codecs[name] for name in worth_repeating(first)]
-    results = run_round(later, again, cleanup) if again else []
-    return {result.serializer: result for result in results}
 
 
 def merged_after_printing(first: Results, second: Results) -> tuple[Results, set[Steps]]:
@@ -60,7 +47,7 @@ def is_changed(
         return False
     if (reference := printing.reference_dump(first.values(), codecs)) is None:
         return True
-    (again,) = run_round(later, [codecs[reference.serializer]], cleanup)
+    (again,) = Round(later, [codecs[reference.serializer]], cleanup).all_results().values()
     return again.dump_digest != reference.dump_digest
 
 
@@ -91,8 +78,8 @@ def _with_use_if_dropped(
     known = {note._detail.steps for note in first.notes}
     is_new = any(n.topic == "dropped" and n._detail.steps not in known for n in result.notes)
     is_usable = not (result.is_harmful or result.entangled or result.was_in_other_interpreter)
-    if not (is_new and later.call and is_usable):
+    if not (is_new and later.use_runner and is_usable):
         return result
     copy, _ = later.copy_by(codec)
-    used = None if copy is NO_OBJECT else later.call.on_copy(copy)
+    used = None if copy is NO_OBJECT else later.use_runner.on_copy(copy)
     return usage.raised(later, result, used) if used and used.result is None else result

@@ -1,7 +1,6 @@
 """Hold each copy's `use` to what the original's did."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Final
 
@@ -10,16 +9,14 @@ from .._compare.differences import Difference, Differences, Rules
 from .._ignore import Ignore
 from .._serializers.base import Codec
 from .._snapshot.elements import Tolerance
-from .._snapshot.model import NO_OBJECT, Recording
+from .._snapshot.model import Recording
 from .._snapshot.parts import Label
 from .._snapshot.places import Place
-from .._use.calls import MOST_ITEMS, Used
+from .._use.runner import MOST_ITEMS, Used
 from .aligned_copy import AlignedCopy
 from .original import Original
 from .result import Results, SerializerResult
-from .round import run_round
 
-_ABOUT_AS_MUCH: Final = 11  # tolerances come in powers of ten
 _DUE_TO_ALIGNMENT: Final = (
     "differs in its last digits, but only because the original's tensors are aligned otherwise "
     "in memory, as weights that are mapped from a file are"
@@ -40,8 +37,8 @@ def judge_all(
 ) -> Results:
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
-    assert original.call is not None
-    expected = original.call.on_original(original.obj)
+    assert original.use_runner is not None
+    expected = original.use_runner.on_original(original.obj)
     return {n: _judge(original, codecs[n], each, expected, aligned) for n, each in results.items()}
 
 
@@ -81,13 +78,11 @@ def _judge(
     )
     found = _differences(original, expected, actual, rules)
     failing = [each for each in found.kept if not each.topic]
-    if failing and result.may_be_repeated_here and all(each.rounding for each in failing):
-        if aligned and _is_due_to_alignment(original, expected, actual, aligned, rules):
-            note = Differences(original.acceptance(codec, "mismatch"))
-            note.add(Difference(failing[0].place, _DUE_TO_ALIGNMENT).as_note("layout"))
-            result, found = result.differing("mismatch", note, options.strict), found.only_notes()
-        else:
-            found.kept = _with_evidence_of_rounding(original, codec, found.kept, rules)
+    is_rounding = failing and result.may_be_repeated_here and all(e.rounding for e in failing)
+    if is_rounding and aligned and _is_due_to_alignment(original, expected, actual, aligned, rules):
+        note = Differences(original.acceptance(codec, "mismatch"))
+        note.add(Difference(failing[0].place, _DUE_TO_ALIGNMENT).as_note("layout"))
+        result, found = result.differing("mismatch", note, options.strict), found.only_notes()
     return result.differing("use", found, options.strict if expected.returned_no_value else ())
 
 
@@ -118,30 +113,6 @@ def _is_due_to_alignment(
         return None not in _differences(original, mine, theirs, rules).counts
 
     return are_equal(aligned.used_as_loaded, actual) and are_equal(expected, aligned.used)
-
-
-def _with_evidence_of_rounding(
-    original: Original, codec: Codec, differences: list[Difference], rules: Rules
-) -> list[Difference]:
-    """Mark small differences as rounding, if two calls on equal copies differ about as much."""
-    doubtful = [d.rounding for d in differences if d.rounding and not d.rounding.is_proven]
-    if not (doubtful and original.call):
-        return differences
-    with ExitStack() as cleanup:  # `use` has run on the original since a child last tried it
-        (tried,) = run_round(original.as_it_is_now(), [codec], cleanup)
-    if tried.is_harmful or tried.entangled:
-        return differences
-    copies = (original.copy_by(codec)[0] for _ in range(2))
-    uses = [original.call.on_copy(copy) for copy in copies if copy is not NO_OBJECT]
-    if len(uses) < 2 or any(used.result is None for used in uses):
-        return differences
-    between = (each.rounding for each in _differences(original, uses[0], uses[1], rules).kept)
-    noise = max((each.tolerance.rtol for each in between if each), default=0)
-    if max(each.tolerance.rtol for each in doubtful) > noise * _ABOUT_AS_MUCH:
-        return differences
-    return [
-        d._replace(rounding=d.rounding and d.rounding._replace(is_proven=True)) for d in differences
-    ]
 
 
 def _gradient_differences(

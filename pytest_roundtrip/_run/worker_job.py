@@ -21,8 +21,8 @@ from .._system.child import Step, sender
 from .._system.raised import Raised
 from .._text import describe_error
 from .._use import conditions
-from .._use.calls import Call, Used
 from .._use.probes import Probed
+from .._use.runner import Used, UseRunner
 from .._use.views import view_for
 from .._worker.jobs import unpack
 from . import loader_workers
@@ -31,7 +31,7 @@ from .guard import WorkerGuard
 from .own_values import OwnValues
 
 
-class Tried(NamedTuple):
+class WorkerAnswer(NamedTuple):
     probed: tuple[Probed, ...] = ()
     used: Used | None = None
 
@@ -70,7 +70,7 @@ class WorkerJob:
         load, record = partial(attempt, codec.loads, data), partial(self._record, guard, send)
         error, probed, used = examine(load, record, guard)
         if error is None:
-            send(Tried(tuple(each._replace(error=None) for each in probed), used))
+            send(WorkerAnswer(tuple(each._replace(error=None) for each in probed), used))
         elif not isinstance(error, Refused):
             send(LoadFailed(Raised.of(error)))
             guard.step(SEARCH)
@@ -127,7 +127,7 @@ class WorkerJob:
         send(OwnValues.of(recording))
 
         def use_copy(copy: object) -> Used:
-            call = Call(use, conditions.unpack(self.conditions), recorder, self.ignore, view)
+            call = UseRunner(use, conditions.unpack(self.conditions), recorder, self.ignore, view)
             return call.on_copy(copy).detached()
 
         return Trial(recording if self.prints_copy else None, use and use_copy)

@@ -56,7 +56,7 @@ def analyse(
 
 
 def _where(part: Part, blamed: Blame) -> str:
-    """Name the part that was read, unless it is of the class that the entry is about."""
+    """Name the part that was read, unless it is of the class that is blamed."""
     is_blamed = blamed.type in map(type_name, mro(type(part.obj)))
     return "" if is_blamed else f" (read on obj{''.join(part.steps)})"
 

@@ -1,4 +1,4 @@
-"""Gather a scan's findings, wherever they were made, into one entry for each place to fix."""
+"""Gather a scan's findings, wherever they were made, into one root cause for each place to fix."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,21 +8,21 @@ from typing import Final, NamedTuple
 from .._report.baseline import BaselineKey
 from .._text import printable
 from .public_classes import public_classes
-from .results import Blame, Definition, Excuse, Judged, Scanned
+from .results import Blame, Definition, Excuse, ScanFinding, Scanned
 
 # A difference that nobody would notice comes first, and a loud failure last.
 _ORDER: Final = ("mismatch", "mutation", "entangled", "crash", "timeout", "use", "load", "dump")
 
 
 class Example(NamedTuple):
-    found: Judged
+    found: ScanFinding
     test: str
     cls: str
     variable: str
     call: str
 
 
-class Entry(NamedTuple):
+class RootCause(NamedTuple):
     """One place to fix, with the plainest of its findings as the example."""
 
     example: Example
@@ -37,9 +37,9 @@ class ScanReport:
     packages: tuple[str, ...]
     objects: int
     classes: list[str]
-    findings: list[Entry]
-    accepted: list[Entry]
-    excused: dict[Excuse, list[Entry]]
+    findings: list[RootCause]
+    accepted: list[RootCause]
+    excused: dict[Excuse, list[RootCause]]
     skipped: dict[str, int]  # objects, by reason
     limits: dict[str, int]  # tests, by reason
     errors: dict[str, int]  # tests, by what went wrong
@@ -81,11 +81,11 @@ class _Place:
     def failing(self) -> dict[tuple[BaselineKey, ...], Example]:
         return {keys: each for keys, each in self.examples.items() if not each.found.excuse}
 
-    def as_entry(self, shown: Collection[Example]) -> Entry:
+    def as_root_cause(self, shown: Collection[Example]) -> RootCause:
         best = min(shown or self.examples.values(), key=_plainness)
         kind, attribute = best.found.key.kind, best.found.blame.attribute
         attributes = {blame.attribute for blame in self.blames} - {""}
-        return Entry(
+        return RootCause(
             best,
             sorted(attributes, key=lambda name: (name != attribute, name)),
             sorted({key.kind for key in self.keys}, key=lambda each: (each != kind, _rank(each))),
@@ -119,7 +119,7 @@ def _rank(kind: str) -> int:
 def _plainness(example: Example) -> tuple[object, ...]:
     """Put first what fails, with the shortest path. It is the same whichever worker found it."""
     found = example.found
-    is_vague = not found.blame.attribute  # the entry's first line names attributes
+    is_vague = not found.blame.attribute  # a root cause's first line names attributes
     texts = found.path, example.test, example.variable, found.message
     return bool(found.excuse), _rank(found.key.kind), is_vague, len(found.path), *texts
 
@@ -165,20 +165,20 @@ class Causes:
         return f"{checked}; causes: {failing:,}"
 
     def keys(self, known: Iterable[BaselineKey]) -> set[BaselineKey]:
-        """Return what belongs in the baseline: all of each failing entry, and what still occurs."""
+        """Return what belongs in the baseline: all of each failing cause, and what still occurs."""
         seen = {key for place in self.places.values() for key in place.keys}
         failing = {key for place in self.places.values() if place.failing for key in place.keys}
         return failing | seen.intersection(known)
 
     def report(self, is_accepted: Callable[[BaselineKey], bool]) -> ScanReport:
-        findings, accepted = list[Entry](), list[Entry]()
-        excused: dict[Excuse, list[Entry]] = {excuse: [] for excuse in Excuse}
+        findings, accepted = list[RootCause](), list[RootCause]()
+        excused: dict[Excuse, list[RootCause]] = {excuse: [] for excuse in Excuse}
         for place in self._all_places():
             new = [each for keys, each in place.failing.items() if not any(map(is_accepted, keys))]
-            excuse = (entry := place.as_entry(new)).example.found.excuse
-            (excused[excuse] if excuse else findings if new else accepted).append(entry)
-        for entries in (findings, accepted, *excused.values()):
-            entries.sort(key=lambda each: (_rank(each.kinds[0]), each.example.found.blame.type))
+            excuse = (cause := place.as_root_cause(new)).example.found.excuse
+            (excused[excuse] if excuse else findings if new else accepted).append(cause)
+        for group in (findings, accepted, *excused.values()):
+            group.sort(key=lambda each: (_rank(each.kinds[0]), each.example.found.blame.type))
         public = [name for package in self.packages for name in public_classes(package)]
         return ScanReport(
             self.packages,

@@ -14,7 +14,7 @@ from .._snapshot import classes
 from .._text import printable, type_name
 from .analysis import Analysis, analyse, way_to
 from .blame import blame, function_in
-from .results import Excuse, Judged
+from .results import Excuse, ScanFinding
 from .suite_code import SuiteCode
 
 _LIVE_CLASSES: Final = frozenset(
@@ -27,7 +27,7 @@ _LIVE_CLASSES: Final = frozenset(
 _IN_MEMORY: Final = ("_io.BytesIO", "_io.StringIO")
 
 
-class Judge:
+class ScanJudge:
     def __init__(
         self,
         original: Original,
@@ -40,10 +40,10 @@ class Judge:
         self.is_cut_short = False  # so an effect may have gone unseen
         self.has_stopped_elsewhere = False  # at a part that isn't the library's
 
-    def all(self, results: list[SerializerResult]) -> list[Judged]:
+    def all(self, results: list[SerializerResult]) -> list[ScanFinding]:
         """Return the findings and the dropped parts, each with its place to fix."""
         return [
-            Judged(
+            ScanFinding(
                 key_of(finding),
                 analysis.blame,
                 printable(finding.path),

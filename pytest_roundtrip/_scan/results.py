@@ -38,7 +38,7 @@ class Blame(NamedTuple):
     maker: Definition | None = None  # the function that made a local function
 
 
-class Judged(NamedTuple):
+class ScanFinding(NamedTuple):
     key: BaselineKey
     blame: Blame
     path: str
@@ -74,7 +74,7 @@ class Skipped(NamedTuple):
 class Scanned:
     was_watched: bool
     call: str  # the function that a check in this test would call
-    checked: dict[Subject, list[Judged]] = field(default_factory=dict)
+    checked: dict[Subject, list[ScanFinding]] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     limits: set[str] = field(default_factory=set)  # what kept the scan from seeing all
     errors: set[str] = field(default_factory=set)  # each fails the run

@@ -9,26 +9,24 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Final, NamedTuple
 
+from .._compare import common_parts
 from .._errors import GraphTooLargeError, OptionError
 from .._options.merge import Options
 from .._report.baseline import BaselineKey, key_of
-from .._run import known_faults
-from .._run.check import ONE_AT_A_TIME, Checked, Wanted, check, codecs_for
+from .._run.check import ONE_AT_A_TIME, check_recorded, codecs_for
 from .._run.forked_work import ChildSetup
-from .._run.new_process import is_needed
 from .._run.original import Original
-from .._run.ranks.check import needs_the_group
 from .._run.sources import Source
-from .._serializers.base import Codec
+from .._run.steps import Checked, Wanted
 from .._snapshot import classes
 from .._snapshot.recorder import LEFT_OUT, Recorder
 from .._system import time_limit
 from .._text import describe_error, plural, type_name
 from . import novelty, passing_over, selection
-from .judging import Judge
+from .judging import ScanJudge
 from .novelty import SeenValues, Values
 from .results import Scanned, Skipped, Subject
-from .screening import Screen
+from .shared_child import SharedChild
 from .suite_code import SuiteCode
 
 SECONDS: Final = 10.0
@@ -93,9 +91,9 @@ class _TestScan:
         ready: list[tuple[_Chosen, ChildSetup]] = []
         for chosen in self._choose(variables):
             self._attempt(chosen, lambda each: ready.append((each, self._record(each))))
-        with closing(Screen([setup for _, setup in ready])) as screen:
-            for chosen, setup in ready:
-                self._attempt(chosen, partial(self._check, setup, screen))
+        with closing(SharedChild([setup for _, setup in ready])) as shared:
+            for number, (chosen, _) in enumerate(ready):
+                self._attempt(chosen, partial(self._check, shared, number))
 
     def _attempt(self, chosen: _Chosen, work: Callable[[_Chosen], None]) -> None:
         """Do a part of one object's check, and report what keeps it from ending."""
@@ -159,17 +157,22 @@ class _TestScan:
         may_hold_test_code = LEFT_OUT in original.record.forms or original.record.unread_natives
         if may_hold_test_code and not self.options.new_process:
             codecs = [passing_over.codec_for(codec, self.is_a_tests) for codec in codecs]
-        return ChildSetup(original, codecs)
+        # Many objects share such parts, and finding that out in the child would cost a fork each.
+        held = common_parts.held_by_classes(original.record.classes)
+        return ChildSetup(replace(original, held_by_classes=held), codecs)
 
-    def _check(self, setup: ChildSetup, screen: Screen, chosen: _Chosen) -> None:
-        original, scanner, name = setup.original, self.scanner, chosen.subject.cls
-        checked = _checked(setup, screen)
-        results = checked.results
+    def _check(self, shared: SharedChild, number: int, chosen: _Chosen) -> None:
+        setup, scanner, name = shared.setups[number], self.scanner, chosen.subject.cls
+        with shared.lent_for(number) as borrow:
+            checked = check_recorded(setup.original, [*setup.codecs], Wanted.FINDINGS, borrow)
+        original, results = setup.original, checked.results
+        if unguarded := [each.source for each in results if each.source not in _VERDICTS]:
+            raise _Skip(unguarded[0].value)
         if original.record.unread_natives and not any(each.is_harmful for each in results):
             original = original.recorded_again() if any(r.findings for r in results) else original
         if all((name, key_of(f)) in scanner.proven for each in results for f in each.findings):
             results = [replace(each, findings=()) for each in results]  # nothing is new
-        judge = Judge(original, setup.codecs, self.suite, self.is_a_tests)
+        judge = ScanJudge(original, setup.codecs, self.suite, self.is_a_tests)
         found = judge.all(results)
         if judge.is_cut_short:
             self.scanned.errors.add(f"reading an object of {name} ran out of time")
@@ -182,25 +185,6 @@ class _TestScan:
         names = {name for base in bases if self.suite.is_scanned(base) for name in _names_of(base)}
         self.scanned.covered |= names - scanner.covered
         scanner.covered |= names
-
-
-def _checked(setup: ChildSetup, screen: Screen) -> Checked:
-    original = setup.original
-    if _needs_only_a_guard(original, [*setup.codecs]) and (results := screen.results(setup)):
-        if not any(each.is_harmful for each in results):
-            original.trust_natives()
-        results = [known_faults.explained(original.record, each) for each in results]
-        return Checked(results, None, set(), original.record.classes, frozenset())
-    codecs = [*setup.codecs]
-    checked = check(original.obj, original.options, Wanted.FINDINGS, codecs, original.recorder)
-    if unguarded := [each.source for each in checked.results if each.source not in _VERDICTS]:
-        raise _Skip(unguarded[0].value)
-    return checked
-
-
-def _needs_only_a_guard(original: Original, codecs: list[Codec]) -> bool:
-    is_special = original.record.is_on_a_device or any(is_needed(original, c) for c in codecs)
-    return original.needs_guard(*codecs) and not (is_special or needs_the_group(original))
 
 
 def _kind_of(part: object) -> str:

@@ -53,7 +53,9 @@ def reachable(
 
 
 def container_of(obj: object) -> Any:
-    return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
+    if not issubclass(cls := type(obj), _CONTAINERS):
+        return None
+    return next(base for base in _CONTAINERS if issubclass(cls, base))
 
 
 def _held(spelling: str, obj: Any) -> Iterator[tuple[str, object]]:

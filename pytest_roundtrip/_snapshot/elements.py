@@ -23,7 +23,7 @@ class Rounding(NamedTuple):
     """A difference that is small enough to come from rounding."""
 
     tolerance: Tolerance  # that accepts it
-    is_proven: bool  # it is a few units in the last place, or equal copies differ as much
+    is_proven: bool  # it is a few units in the last place
 
 
 class Unequal(NamedTuple):

@@ -7,8 +7,9 @@ from typing import Final
 from .. import _context
 from .._errors import OptionError, StoreError
 from .._options.merge import Options
-from .._run.check import ONE_AT_A_TIME, Checked, Wanted, check, codecs_for
+from .._run.check import ONE_AT_A_TIME, check, codecs_for
 from .._run.original import Original
+from .._run.steps import Checked, Wanted
 from .._serializers import registry
 from .._snapshot.recorder import Recorder
 from .._system import files

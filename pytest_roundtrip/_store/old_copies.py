@@ -12,9 +12,10 @@ from .._ignore import Ignore
 from .._options import devices
 from .._report.findings import Finding
 from .._run import inline, usage
-from .._run.check import Checked, Wanted, check
+from .._run.check import check
 from .._run.original import Original
 from .._run.result import SerializerResult
+from .._run.steps import Checked, Wanted
 from .._serializers import registry
 from .._serializers.base import Codec
 from .._snapshot.elements import Tolerance

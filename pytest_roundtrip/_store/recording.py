@@ -16,7 +16,7 @@ from .._snapshot.model import Recording
 from .._snapshot.places import Place
 from .._text import type_name
 from .._use import conditions
-from .._use.calls import Call, Used
+from .._use.runner import Used, UseRunner
 from . import plain
 from .code import holds_code
 from .folder import StoredDump
@@ -39,7 +39,7 @@ def use_on(original: Original, copy: object) -> Used:
     options = original.options
     assert options.use is not None
     with conditions.preserved():
-        call = Call(options.use, conditions.seeded(), original.recorder, (), lambda _: None)
+        call = UseRunner(options.use, conditions.seeded(), original.recorder, (), lambda _: None)
         return call.on_copy(copy)
 
 

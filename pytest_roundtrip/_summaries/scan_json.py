@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._scan.causes import Entry, ScanReport
+from .._scan.causes import RootCause, ScanReport
 from .._scan.results import Excuse
 
 
@@ -13,13 +13,13 @@ def as_data(scan: ScanReport) -> dict[str, Any]:
         "accepted": scan.accepted,
         "refusals": scan.excused[Excuse.REFUSAL],
         "dropped": scan.excused[Excuse.DROPPED],
-        "listed": [entry for excuse in listed for entry in scan.excused[excuse]],
+        "listed": [cause for excuse in listed for cause in scan.excused[excuse]],
     }
     return {
         "packages": list(scan.packages),
         "objects": scan.objects,
         "classes": scan.classes,
-        **{name: list(map(_entry, entries)) for name, entries in groups.items()},
+        **{name: list(map(_described, causes)) for name, causes in groups.items()},
         "skipped": scan.skipped,
         "limits": scan.limits,
         "errors": scan.errors,
@@ -29,21 +29,21 @@ def as_data(scan: ScanReport) -> dict[str, Any]:
     }
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
-    example, found = entry.example, entry.example.found
+def _described(cause: RootCause) -> dict[str, Any]:
+    example, found = cause.example, cause.example.found
     return {
         "type": found.blame.type,
         "hook": found.blame.hook,
         "location": found.blame.location,
         "effect": found.effect,
         "missing": found.missing,
-        "attribute": next(iter(entry.attributes), ""),
-        "attributes": entry.attributes,
-        "kind": entry.kinds[0],
-        "kinds": entry.kinds,
+        "attribute": next(iter(cause.attributes), ""),
+        "attributes": cause.attributes,
+        "kind": cause.kinds[0],
+        "kinds": cause.kinds,
         "why": found.excuse and found.excuse.value,
-        "serializers": entry.serializers,
-        "classes": entry.classes,
+        "serializers": cause.serializers,
+        "classes": cause.classes,
         "example": {
             "test": example.test,
             "class": example.cls,

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from .._report.render import names
-from .._scan.causes import Entry, ScanReport
+from .._scan.causes import RootCause, ScanReport
 from .._scan.results import Blame, Excuse
 from .._text import clip, plural, printable, short_name
 from .matrix import in_order
 
 _MOST_LISTED: Final = 8
-# By kind: what the entry does to its attributes, and what it does if it has none.
+# By kind: what the cause does to its attributes, and what it does if it has none.
 _VERBS: Final = {
     "mismatch": ("changes {}", "gives a different object"),
     "mutation": ("changes the original's {}", "changes the original"),
@@ -32,15 +32,15 @@ _HEADINGS: Final = {
 
 def lines(scan: ScanReport, verbose: bool) -> Iterator[str]:
     """No line opens with the user's text, which could be a workflow command."""
-    for number, entry in enumerate(scan.findings, 1):
-        yield from map(printable, _entry(number, entry, verbose))
+    for number, cause in enumerate(scan.findings, 1):
+        yield from map(printable, _described(number, cause, verbose))
     if scan.accepted:
         yield _group("Accepted in the baseline", scan.accepted, verbose)
     for excuse, heading in _HEADINGS.items():
-        if entries := scan.excused[excuse]:
-            yield _group(heading, entries, verbose)
+        if causes := scan.excused[excuse]:
+            yield _group(heading, causes, verbose)
         if verbose and excuse not in (Excuse.REFUSAL, Excuse.DROPPED):
-            yield from (printable(f"   found:   {_found(entry)}") for entry in entries)
+            yield from (printable(f"   found:   {_found(cause)}") for cause in causes)
     for reason, count in scan.skipped.items():
         yield printable(f"Skipped {plural(count, 'object')}: {reason}")
     for reason, count in scan.limits.items():
@@ -71,18 +71,18 @@ def failure(scan: ScanReport) -> str | None:
     return f"FAILED: the roundtrip scan {' and '.join(reasons)}" if reasons else None
 
 
-def _group(heading: str, entries: list[Entry], verbose: bool) -> str:
-    return printable(f"{heading}: {_listed(list(map(_cause, entries)), verbose)}")
+def _group(heading: str, causes: list[RootCause], verbose: bool) -> str:
+    return printable(f"{heading}: {_listed(list(map(_cause, causes)), verbose)}")
 
 
-def _cause(entry: Entry) -> str:
-    first, *others = entry.attributes or [""]
-    place = ".".join(filter(None, (entry.example.found.blame.type, first)))
+def _cause(cause: RootCause) -> str:
+    first, *others = cause.attributes or [""]
+    place = ".".join(filter(None, (cause.example.found.blame.type, first)))
     return "/".join([place, *others])
 
 
-def _found(entry: Entry) -> str:
-    return f"{clip(entry.example.found.path, 160)}: {clip(entry.example.found.message, 400)}"
+def _found(cause: RootCause) -> str:
+    return f"{clip(cause.example.found.path, 160)}: {clip(cause.example.found.message, 400)}"
 
 
 def _place(blame: Blame) -> str:
@@ -93,22 +93,22 @@ def _place(blame: Blame) -> str:
     return f"{place} ({blame.location})" if blame.location else place
 
 
-def _entry(number: int, entry: Entry, verbose: bool) -> Iterator[str]:
-    example, found = entry.example, entry.example.found
+def _described(number: int, cause: RootCause, verbose: bool) -> Iterator[str]:
+    example, found = cause.example, cause.example.found
     with_attributes, alone = _VERBS[found.key.kind]
     if found.missing and found.key.kind == "mismatch":
         with_attributes = "loses {}"
-    *others, last = entry.attributes or [""]
+    *others, last = cause.attributes or [""]
     attributes = " and ".join(filter(None, (_listed(others, verbose), last)))
     does = with_attributes.format(attributes) if attributes else alone
     yield f"{number}. {_place(found.blame)} {does}"
     if found.effect:
         yield f"   effect:  {clip(found.effect, 400)}"
-    yield f"   found:   {_found(entry)}"
-    yield f"   kinds:   {', '.join(entry.kinds)}"
-    yield f"   classes: {_listed([*dict.fromkeys(map(short_name, entry.classes))], verbose)}"
+    yield f"   found:   {_found(cause)}"
+    yield f"   kinds:   {', '.join(cause.kinds)}"
+    yield f"   classes: {_listed([*dict.fromkeys(map(short_name, cause.classes))], verbose)}"
     yield f"   test:    {example.test}"
-    serializers = names(in_order(entry.serializers))
+    serializers = names(in_order(cause.serializers))
     yield f'   add:     {example.call}({example.variable}, serializers="{serializers}")'
     yield ""
 

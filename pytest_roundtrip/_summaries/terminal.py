@@ -87,7 +87,7 @@ def _table(rows: list[Row], serializers: list[str]) -> Iterator[str]:
 def _notes(row: Row) -> Iterator[str]:
     causes: dict[str, list[str]] = {}
     for note in row.notes:
-        topic = note["topic"] + ", after use" * note["after_use"]
+        topic = f"{note['topic']}, after use" if note["after_use"] else note["topic"]
         text = f"{topic}: {note['path']}: {note['message']}"
         causes.setdefault(text, []).append(note["serializer"])
     if causes:

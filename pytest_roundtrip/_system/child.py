@@ -81,6 +81,11 @@ class Child:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it can take another task, since it was neither dismissed nor closed."""
+        return self.output >= 0 and not self.is_exiting
+
     def close(self) -> None:
         if self.output < 0:
             return

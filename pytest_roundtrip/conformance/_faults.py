@@ -20,7 +20,7 @@ _ALL: Final = f"{_SAVERS} deepcopy"
 _SCRIPT_MODULES: Final = "module.script_module module.script_traced"
 
 
-class Fault(NamedTuple):
+class ExpectedFault(NamedTuple):
     reason: str
     kind: Kind | None  # None where the copy differs, which may show as `mismatch` and as `use`
     serializers: str
@@ -40,116 +40,134 @@ class Fault(NamedTuple):
 
 # Where two name one serializer for one case, the later one holds.
 FAULTS: Final = (
-    Fault(
+    ExpectedFault(
         "an untyped storage can't be unpickled, nor a tensor of a newer dtype, which has one",
         "load",
         _PICKLERS,
         "tensor.uint16 tensor.uint32 tensor.uint64 tensor.complex32 tensor.float[48]_* "
         "tensor.bits* tensor.untyped_storage",
     ),
-    Fault(
+    ExpectedFault(
         "an untyped storage is loaded as a typed one", None, "torch_save", "tensor.untyped_storage"
     ),
-    Fault("sub-byte integers can't be saved", "dump", _SAVERS, "tensor.int[1-7] tensor.uint[1-7]"),
-    Fault("an mkldnn tensor has no storage to save", "dump", _ALL, "tensor.mkldnn"),
-    Fault(
+    ExpectedFault(
+        "sub-byte integers can't be saved", "dump", _SAVERS, "tensor.int[1-7] tensor.uint[1-7]"
+    ),
+    ExpectedFault("an mkldnn tensor has no storage to save", "dump", _ALL, "tensor.mkldnn"),
+    ExpectedFault(
         "a Parameter subclass comes back as Parameter", None, _SAVERS, "tensor.parameter_subclass"
     ),
-    Fault("a sparse tensor loses requires_grad", None, _SAVERS, "tensor.sparse_coo_requires_grad"),
-    Fault("a Parameter loses its attributes", None, "deepcopy", "tensor.parameter_with_attribute"),
-    Fault(
+    ExpectedFault(
+        "a sparse tensor loses requires_grad", None, _SAVERS, "tensor.sparse_coo_requires_grad"
+    ),
+    ExpectedFault(
+        "a Parameter loses its attributes", None, "deepcopy", "tensor.parameter_with_attribute"
+    ),
+    ExpectedFault(
         "a jagged tensor's ragged size isn't that of its offsets",
         None,
         "deepcopy",
         "tensor.jagged*",
     ),
-    Fault(
+    ExpectedFault(
         "a tensor with autograd history can't be deep-copied",
         "dump",
         "deepcopy",
         "tensor.non_leaf module.pruned module.weight_norm module.spectral_norm",
     ),
-    Fault(
+    ExpectedFault(
         "compressed sparse and strided nested tensors can't be deep-copied",
         "dump",
         "deepcopy",
         "tensor.sparse_[bc]s[rc] tensor.nested_strided",
     ),
-    Fault(
+    ExpectedFault(
         "an uninitialized buffer can't be deep-copied",
         "dump",
         "deepcopy",
         "tensor.uninitialized_buffer nn.Lazy*Norm?d",
     ),
-    Fault("a parametrized module refuses to be pickled", "dump", _SAVERS, "module.parametrized"),
-    Fault(
+    ExpectedFault(
+        "a parametrized module refuses to be pickled", "dump", _SAVERS, "module.parametrized"
+    ),
+    ExpectedFault(
         "a quantized convolution loses all that makes it a Module",
         None,
         _SAVERS,
         "module.quantized_conv",
     ),
-    Fault("a compiled module loses dynamic=", None, _ALL, "module.compiled_dynamic"),
-    Fault("a compiled module loses the wrapper's hooks", None, _ALL, "module.compiled_hooked"),
-    Fault("an fx node without inputs is frozen into a constant", None, _SAVERS, "module.fx_random"),
-    Fault(
+    ExpectedFault("a compiled module loses dynamic=", None, _ALL, "module.compiled_dynamic"),
+    ExpectedFault(
+        "a compiled module loses the wrapper's hooks", None, _ALL, "module.compiled_hooked"
+    ),
+    ExpectedFault(
+        "an fx node without inputs is frozen into a constant", None, _SAVERS, "module.fx_random"
+    ),
+    ExpectedFault(
         "an fx graph that builds a jagged tensor can't be traced again",
         "load",
         _SAVERS,
         "module.fx_jagged",
     ),
-    Fault(
+    ExpectedFault(
         "an exported program's tracer can't be rebuilt", "load", _SAVERS, "module.exported_program"
     ),
-    Fault(
+    ExpectedFault(
         "an exported program's nodes lose their values, so it can't be run",
         None,
         _SAVERS,
         "module.exported_program",
         since="2.15",
     ),
-    Fault("an fx Graph's nodes can't be pickled at old protocols", "dump", _OLD, "module.fx_graph"),
-    Fault("a ScriptModule refuses with RuntimeError", "dump", _SAVERS, _SCRIPT_MODULES),
-    Fault(
+    ExpectedFault(
+        "an fx Graph's nodes can't be pickled at old protocols", "dump", _OLD, "module.fx_graph"
+    ),
+    ExpectedFault("a ScriptModule refuses with RuntimeError", "dump", _SAVERS, _SCRIPT_MODULES),
+    ExpectedFault(
         "a deep copy of a ScriptModule sends its gradients to the original",
         "entangled",
         "deepcopy",
         _SCRIPT_MODULES,
     ),
-    Fault("a ScriptFunction refuses with PickleError", "dump", _ALL, "module.script_function"),
-    Fault("a TorchScript graph refuses with TypeError", "dump", _ALL, "module.script_graph"),
-    Fault(
+    ExpectedFault(
+        "a ScriptFunction refuses with PickleError", "dump", _ALL, "module.script_function"
+    ),
+    ExpectedFault(
+        "a TorchScript graph refuses with TypeError", "dump", _ALL, "module.script_graph"
+    ),
+    ExpectedFault(
         "a pybind11 object aborts the interpreter at old protocols",
         "crash",
         _OLD,
         f"{_SCRIPT_MODULES} module.script_graph module.quantized_dynamic module.quantized_linear "
         "tensor.dtensor",
     ),
-    Fault(
+    ExpectedFault(
         "an uninitialized parameter or buffer moves to the CPU",
         None,
         _SAVERS,
         "tensor.uninitialized_* nn.Lazy*",
         devices="(?!cpu).*",
     ),
-    Fault(
+    ExpectedFault(
         "a sparse meta tensor loses its layout or its entries",
         None,
         _ALL,
         "tensor.sparse_*",
         devices="meta",
     ),
-    Fault(
+    ExpectedFault(
         "a meta storage can't be saved", "dump", _SAVERS, "tensor.untyped_storage", devices="meta"
     ),
-    Fault(
+    ExpectedFault(
         "Adafactor's copy can't step where there is a CUDA or XPU device",
         "use",
         _ALL,
         "optim.Adafactor",
         needs_cuda_or_xpu=True,
     ),
-    Fault("LBFGS loses _params and can't step", None, _ALL, "optim.LBFGS"),
-    Fault(
+    ExpectedFault("LBFGS loses _params and can't step", None, _ALL, "optim.LBFGS"),
+    ExpectedFault(
         "dill stores most optimizer classes by value, and fails on a typing_extensions sentinel",
         "dump",
         "dill",
@@ -157,11 +175,11 @@ FAULTS: Final = (
         "optim.SGD optim.*LR* optim.CosineAnnealingWarmRestarts optim.ChainedScheduler",
         uncertain=True,
     ),
-    Fault(
+    ExpectedFault(
         "Gumbel loses its inverse transforms and can't sample", None, _ALL, "distribution.Gumbel"
     ),
 )
 
 
-def by_serializer(case: str, device: str) -> dict[str, Fault]:
+def by_serializer(case: str, device: str) -> dict[str, ExpectedFault]:
     return {name: f for f in FAULTS if f.affects(case, device) for name in f.serializers.split()}

@@ -83,17 +83,11 @@ def test_what_the_interpreter_shares_is_not_entangled():
     assert "Add" in only(planted(ast.parse("a + b"), lambda _: ast.parse("a - b"))).message
 
 
-def drifting(size, noise=0.0):
-    signs = itertools.cycle((1, -1, 0.5))
-    return lambda obj: 1.0 + size * hasattr(obj, "lost") + noise * next(signs)
+def drifting(size):
+    return lambda obj: 1.0 + size * hasattr(obj, "lost")
 
 
-@pytest.mark.parametrize(
-    ("use", "is_suggested"),
-    [(drifting(2e-7), True), (drifting(1e-4), False),
-     (drifting(0, 1e-5), True), (drifting(2e-4, 1e-7), False)],
-    ids=["last place", "small but steady", "noisy", "far above the noise"],
-)  # fmt: skip
+@pytest.mark.parametrize(("use", "is_suggested"), [(drifting(2e-7), True), (drifting(1e-4), False)])
 def test_a_tolerance_is_suggested_only_on_evidence_of_rounding(use, is_suggested):
     report = check(Drops(lost=1), ignore="lost", use=use)
     assert (report.ok, "would pass" in str(report)) == (False, is_suggested)

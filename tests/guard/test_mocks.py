@@ -23,7 +23,7 @@ def called_functions():
         found = reduce(
             lambda at, step: getattr(at, step, None), name.split("."), import_module(module)
         )
-        if callable(found):
+        if callable(found) and name != "putenv":  # pytest itself calls it around each test
             yield f"{module}.{name}"
 
 

@@ -55,7 +55,7 @@ def test_in_another_packages_object_only_the_librarys_part_counts(scan):
         ("spent = shop.Spent()", ("shop.Spent", "rows")),
         ("audit = shop.Audit(); audit.open = 1", ("shop.Audit", "")),
         ("hours = shop.Hours(1, 9, 'ab')", ("shop.Hours", "_opens")),
-        ("chosen = shop.Filter()", ("shop.Filter", "_label")),
+        ("chosen = shop.Filter()", ("shop.Label", "")),  # its class can keep it single
     ],
 )
 def test_what_nothing_excuses(scan, body, place):
@@ -96,6 +96,6 @@ def test_a_hang_is_a_finding(scan):
 
 
 def test_an_error_of_the_scans_own_fails_the_run(scan, monkeypatch):
-    monkeypatch.setattr(judging.Judge, "all", lambda *_: 1 / 0)
+    monkeypatch.setattr(judging.ScanJudge, "all", lambda *_: 1 / 0)
     (error,) = scan("label = shop.Label(1, 2)", fails=True)["errors"]
     assert error.startswith("the check of shop.Label raised ZeroDivisionError")

@@ -191,7 +191,7 @@ def test_bad_input_says_what_to_change(train, options, message):
 
 
 def unseeded(folder, checkpoint, fault):
-    order = random.sample(range(99), 9)
+    order = random.sample(range(10**15), 9)
     if checkpoint and not fault:
         order = json.loads(checkpoint.read_text())
     for name in "2" if checkpoint else "12":

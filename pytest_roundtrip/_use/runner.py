@@ -40,7 +40,7 @@ def _detached(snapshot: Snapshot) -> Snapshot:
 
 
 @dataclass(frozen=True)
-class Call:
+class UseRunner:
     """A `use`, and all that must be the same each time that it runs."""
 
     use: Callable[[Any], object]
