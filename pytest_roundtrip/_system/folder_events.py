@@ -38,6 +38,8 @@ class FolderEvents:
 
     def __init__(self, groups: Sequence[int]) -> None:
         """Each of these process groups is stopped at each event."""
+        if _libc is None:
+            raise OSError("this system has no inotify")
         self.descriptors: list[int] = []
         self.folders: dict[int, str] = {}
         try:
@@ -73,8 +75,6 @@ class FolderEvents:
 
 
 def _call(name: str, *arguments: object) -> int:
-    if _libc is None:
-        raise OSError("this system has no inotify")
     if (result := int(getattr(_libc, name)(*arguments))) < 0:
         raise OSError(number := ctypes.get_errno(), f"{name}: {os.strerror(number)}")
     return result

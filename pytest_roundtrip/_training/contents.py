@@ -107,8 +107,9 @@ def write(pack: str, size: int, pieces: list[Piece], path: str) -> None:
 
 def walk(root: str, below: str = "") -> Iterator[tuple[str, "os.stat_result"]]:
     """Yield each path below a folder, with parents first."""
-    with os.scandir(os.path.join(root, below)) as entries:
-        found = [(os.path.join(below, e.name), e.stat(follow_symlinks=False)) for e in entries]
+    # Not `scandir`: on Windows it gives no inode, and an old size and time for an open file.
+    inside = (os.path.join(below, name) for name in os.listdir(os.path.join(root, below)))
+    found = [(name, os.lstat(os.path.join(root, name))) for name in inside]
     for name, status in found:
         yield name, status
         if stat.S_ISDIR(status.st_mode):
@@ -157,7 +158,7 @@ class Folder:
             elif wanted and self._placed.get(name) == (wanted.contents.digest, _stamp(status)):
                 kept.add(name)
             else:
-                os.unlink(path)
+                home.remove_file(path)
         return kept
 
     def _restore_times(self, state: State) -> None:

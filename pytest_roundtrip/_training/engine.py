@@ -101,7 +101,13 @@ class Engine:
         needs_sums = any(self.tolerance) or set(own.resume_ranks) != {own.ranks}
         other_file_system = at.temporary if own.separates_temporary_files else None
         self.job = RunJob(
-            packed, patches.all, at.folder, options.max_objects, needs_sums, other_file_system
+            packed,
+            patches.all,
+            at.folder,
+            options.max_objects,
+            needs_sums,
+            other_file_system,
+            is_forked=self.warm.forks,
         )
 
     def run_first(self) -> Outcome:
@@ -265,7 +271,7 @@ class Engine:
             where = warm.environment._replace(
                 environment=warm.variables(kind), directory=self.home.path
             )
-            child = warm.interpreter(kind).start_job(job.run, warm.stages, where, IMPORT_SECONDS)
+            child = warm.start_job(kind, job.run, where, IMPORT_SECONDS)
             self.comparer = self.stack.enter_context(child)
         self.comparer.send(request)
         answer = next(m for m in self.comparer.messages() if not isinstance(m, Step | Wait))

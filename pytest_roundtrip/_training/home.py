@@ -44,7 +44,8 @@ class Home(NamedTuple):
 
     def require_room(self, printed: str = "") -> None:
         """Raise OSError if a run may have failed for a full disk."""
-        has_said_so = any(os.strerror(number) in printed for number in (errno.ENOSPC, errno.EDQUOT))
+        texts = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))  # Windows has none for a quota
+        has_said_so = any(text in printed for text in texts if not text.startswith("Unknown"))
         if has_said_so or shutil.disk_usage(self.path).free < _LEAST_FREE_BYTES:
             advice = "the disk is full; free some room, or set TMPDIR to a larger one"
             raise OSError(errno.ENOSPC, advice, os.path.dirname(self.path))
@@ -54,7 +55,7 @@ class Home(NamedTuple):
         with suppress(OSError), os.scandir(self.temporary) as entries:
             for entry in entries:
                 if not entry.is_dir():
-                    os.unlink(entry.path)
+                    remove_file(entry.path)
 
 
 @contextmanager
@@ -75,11 +76,25 @@ def made() -> Iterator[Home]:
 
 def remove(folder: str) -> None:
     """Remove it, with whatever a program has made read-only."""
-    for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
+    for parent, folders, files in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
             with suppress(OSError):
                 os.chmod(path, 0o700) if not os.path.islink(path) else None
+        for name in files:
+            with suppress(OSError):
+                remove_file(os.path.join(parent, name))
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_file(path: str) -> None:
+    """Remove it, even if it is read-only, which Windows refuses at first."""
+    try:
+        os.unlink(path)
+    except PermissionError:
+        if os.path.islink(path):
+            raise
+        os.chmod(path, 0o600)
+        os.unlink(path)
 
 
 @atexit.register

@@ -1,5 +1,6 @@
 """What a run's process does: it calls the program as if started by hand, and says how it ended."""
 
+import _thread
 import atexit
 import errno
 import gc
@@ -22,7 +23,7 @@ from .._system.channel import Channel
 from .._system.child import Step, sender
 from .._system.imports import on_import
 from .._system.raised import Raised
-from .._system.real import os, pickle
+from .._system.real import os, pickle, time
 from .._use import conditions
 from .._worker.client import IMPORT_SECONDS
 from .._worker.jobs import unpack
@@ -77,6 +78,7 @@ class RunJob:
     max_objects: int
     needs_sums: bool
     other_file_system: str | None  # the temporary folder, if it counts as one
+    is_forked: bool
     has_warm_imports: bool = False
     harmless: frozenset[tuple[str, str | None]] = frozenset()  # earlier runs have made these
     known_digests: frozenset[bytes | None] = frozenset()
@@ -87,6 +89,8 @@ class RunJob:
 
     def run(self, descriptors: list[int], channel: Channel) -> None:
         """With a descriptor, this is rank 0, which serves the ranks' store on that socket."""
+        if not self.is_forked:  # a fork is ended by its warm process
+            _thread.start_new_thread(_exit_when_orphaned, (os.getppid(),))
         process = _Process(self, channel)
         for descriptor in descriptors:
             on_import("torch", lambda _: process.serve_store(descriptor))  # noqa: B023
@@ -117,7 +121,8 @@ class _Process:
 
     def run(self) -> None:
         os.dup2(2, 1)
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        for stream in (sys.stdout, sys.stderr):  # on Windows, only a console takes all characters
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, line_buffering=True)  # type: ignore[union-attr]
         self.send(Step("loading the program", IMPORT_SECONDS))
         random.seed()
         conditions.on_library_import(lambda runtime: runtime.seed_anew())
@@ -205,6 +210,12 @@ class _Process:
                     names[key] = None
         gc.collect()
         _flush([each for each in gc.get_objects() if issubclass(type(each), io.IOBase.__mro__[1])])
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os._exit(1)
 
 
 def _is_code(value: object) -> bool:

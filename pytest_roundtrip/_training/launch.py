@@ -84,8 +84,7 @@ class Launch:
                 own = replace(job, files=f"{job.files}{rank}", announces_steps=announces)
                 where = warm.environment._replace(environment=variables)
                 descriptors = [socket] if port and not rank else []
-                start = warm.interpreter(kind).start_job
-                child = start(own.run, warm.stages, where, timeout, descriptors)
+                child = warm.start_job(kind, own.run, where, timeout, descriptors)
                 self.children.append(stack.enter_context(child))
 
     def _watch(self, counted: str | None, stack: ExitStack) -> None:

@@ -12,12 +12,13 @@ from typing import Final, NamedTuple
 from .._errors import OptionError
 from .._system.folder_events import Event, FolderEvents, Mask
 from .._system.processes import Groups
-from .._system.real import os
+from .._system.real import os, time
 from . import contents, names
 from .contents import Contents, Entry, Pack, State
 
 MOST_CHANGES: Final = 100_000
 _ALWAYS_READ_BYTES: Final = 1 << 20
+_TICK_NANOSECONDS: Final = 20_000_000  # two writes this close may leave a file the same time
 
 
 class Act(Enum):
@@ -82,6 +83,7 @@ class Timeline:
         self.appended: set[str] = set()  # the names of files that were appended to
         self.steps = self.closes = self.changes = 0
         self.has_every_change = False
+        self._last_walk = time.time_ns()
         self._files: dict[str, _File] = {}
         self._open: dict[str, _File] = {}
         self._changed: dict[str, None] = {}
@@ -140,13 +142,15 @@ class Timeline:
                 if file.opening and file.opening.flags & os.O_RDWR:
                     self._take(path, file, 0)
             return
+        settled, self._last_walk = self._last_walk - _TICK_NANOSECONDS, time.time_ns()
         with suppress(FileNotFoundError):  # nothing has stopped the other threads and ranks
             present = dict(contents.walk(self.root))
             for path in self.state.keys() - present.keys():
                 self._remove(path)
             for path, status in present.items():
                 known = self.state.get(path)
-                if known is None or known.changed != status.st_ctime_ns:
+                times = status.st_mtime_ns, status.st_ctime_ns  # on Windows, only the first moves
+                if not known or times != (known.modified, known.changed) or max(times) > settled:
                     self._read_one(path, status, was_written=False)
 
     def _add_moment(self, act: Act) -> None:

@@ -1,14 +1,17 @@
 """Warm processes for runs. Each is the beginning of one kind of run: its variables and imports."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from .._system import processes
+from .._system.child import Child
 from .._system.real import os
 from .._worker import client
 from .._worker.import_environment import ImportEnvironment
+from .._worker.jobs import Work
 from .._worker.warm_imports import Imports, Setting
 from . import packages, ranks
 
@@ -18,6 +21,8 @@ _FEWEST_MODULES: Final = 20  # fewer aren't worth another process
 _LONGEST_CHAIN: Final = 8
 _MOST_INTERPRETERS: Final = 10
 _CHANGING: Final = ("PYTEST_CURRENT_TEST", "MASTER_PORT")
+# macOS ends a fork that uses its frameworks, and doesn't show the threads that a fork would lack.
+_FORKS_SAFELY: Final = sys.platform == "linux"
 
 
 class Kind(NamedTuple):
@@ -55,9 +60,12 @@ class WarmProcesses:
         self.wrong_guesses, self.harmless = 0, _settings.setdefault(self.identity, set())
         modules = list(filter(self._is_kept, dict.fromkeys(named)))
         shared = self.path, frozenset(map(_package, modules))
-        if self.identity in _chains or shared in _chains:
+        self.forks = _FORKS_SAFELY and processes.can_fork()
+        self.guessed: list[list[str]] = []
+        if not self.forks:
+            self.chain = _Chain()
+        elif self.identity in _chains or shared in _chains:
             self.chain = _chains.get(self.identity) or _chains[shared]
-            self.guessed: list[list[str]] = []
         else:
             self.chain = _chains[shared] = _Chain()
             self.guessed = [[each for each in _SHARED_BY_MOST if each in shared[1]], modules]
@@ -83,12 +91,27 @@ class WarmProcesses:
             _interpreters.pop(next(iter(_interpreters))).shut_down()
         return _interpreters[key]
 
+    def start_job(
+        self,
+        kind: Kind,
+        work: Work,
+        where: ImportEnvironment,
+        timeout: float,
+        descriptors: Sequence[int] = (),
+    ) -> Child:
+        """Start `work` in a fork of that kind's warm process, or else in a new interpreter."""
+        interpreter = self.interpreter(kind)
+        if self.forks:
+            return interpreter.start_job(work, self.stages, where, timeout, descriptors)
+        return interpreter.start_job_without_fork(work, where, timeout, descriptors)
+
     def prepare(self, kinds: Sequence[Kind]) -> None:
         """Get these kinds ready, all at once."""
         self.kinds = list(dict.fromkeys(kinds))
         for modules in self.guessed:
             self._extend(modules)
-        self._warm_up(self.stages)
+        if self.forks:
+            self._warm_up(self.stages)
 
     def learn(self, imported: Sequence[str | Setting]) -> None:
         """Take in what a run has imported, with the changes to its variables in between."""
@@ -106,7 +129,7 @@ class WarmProcesses:
         self.wrong_guesses += 1
 
     def _extend(self, modules: Sequence[str | Setting]) -> None:
-        if self.wrong_guesses > 2 or len(self.chain.stages) >= _LONGEST_CHAIN:
+        if not self.forks or self.wrong_guesses > 2 or len(self.chain.stages) >= _LONGEST_CHAIN:
             return
         self.chain.tried.update(each for each in modules if isinstance(each, str))
         for _ in range(3):
@@ -125,7 +148,7 @@ class WarmProcesses:
         """Returns the module of the last stage that a fork can't have, if there is one."""
         interpreters = {self.interpreter(kind): kind for kind in self.kinds}
         with ExitStack() as waiting:
-            for each, kind in interpreters.items() if processes.can_fork() else ():
+            for each, kind in interpreters.items():
                 where = self.environment._replace(environment=self.variables(kind))
                 if not os.path.isdir(where.directory):  # a run may have removed its folder
                     where = where._replace(directory=os.getcwd())

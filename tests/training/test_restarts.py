@@ -13,6 +13,7 @@ import psutil
 import pytest
 from support import only
 from support.savers import failure, replace, train, write
+from support.systems import is_alive
 
 from pytest_roundtrip import OptionError, assert_restarts
 from pytest_roundtrip import register_serializer as register
@@ -192,10 +193,3 @@ def test_an_ended_pytest_leaves_no_process_and_no_file(pytester, scratch, sent):
     while (any(map(is_alive, children)) or any(scratch.iterdir())) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert (list(filter(is_alive, children)), list(scratch.iterdir())) == ([], [])
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -125,6 +125,7 @@ def test_an_import_that_seeds_or_draws_does_so_in_each_run(tmp_path, site):
     assert {after for _, after in seen} == {random.Random(1).random()}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="runs are forked only on Linux")
 def test_an_installed_package_is_not_imported_again_for_each_run(tmp_path, site):
     install(site, "large", "import os\nPID = os.getpid()")
 
