@@ -58,7 +58,7 @@ def run(run_plain, request):
 
 @pytest.fixture
 def no_fork(monkeypatch):
-    monkeypatch.delattr(os, "fork")
+    monkeypatch.delattr(os, "fork", raising=False)
 
 
 @pytest.fixture

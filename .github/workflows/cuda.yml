@@ -4,7 +4,7 @@ on:
   workflow_dispatch:
     inputs:
       runner:
-        description: The label of a runner that has an NVIDIA GPU
+        description: The label of a runner that has an NVIDIA GPU and runner version 2.327.1 or later
         default: gpu
         required: true
 
@@ -14,9 +14,10 @@ permissions:
 jobs:
   cuda:
     runs-on: ${{ inputs.runner }}
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install tox

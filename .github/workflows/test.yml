@@ -11,6 +11,7 @@ permissions:
 jobs:
   suite:
     runs-on: ubuntu-latest
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -23,8 +24,8 @@ jobs:
           - { tox: cuda-simulated, python: "3.11" }
           - { tox: full, python: "3.12" }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
           allow-prereleases: true
@@ -33,9 +34,10 @@ jobs:
 
   coverage:
     runs-on: ubuntu-latest
+    timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install tox
@@ -43,6 +45,7 @@ jobs:
 
   matrix:
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -51,13 +54,35 @@ jobs:
         torch: ["2.13.0", "2.14.1"]
         protocols: ["0-1", "2-5"]
         include:
+          - { os: ubuntu-latest, python: "3.11", torch: "2.7.1", protocols: "2-5" }
           - { os: ubuntu-latest, python: "3.13", torch: "2.16.0", protocols: "0-5" }
     env:
       TORCH_VERSION: ${{ matrix.torch }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: pip install tox
       - run: tox -e matrix -- --roundtrip-protocols=${{ matrix.protocols }}
+
+  systems:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+        python: ["3.10", "3.14"]
+        torch: ["2.13.0"]
+        include:
+          - { os: ubuntu-latest, python: "3.11", torch: "2.7.1" }
+    env:
+      TORCH_VERSION: ${{ matrix.torch }}
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install tox
+      - run: tox -e systems

@@ -16,6 +16,8 @@ from pytest_roundtrip import Known, OptionError, assert_resumes
 from pytest_roundtrip._training import launch, resumes
 from pytest_roundtrip._worker import client
 
+with_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
 
 def test_a_log_and_a_clock_are_only_notes():
     assert_resumes(walk)
@@ -64,8 +66,15 @@ def test_a_known_fault_hides_no_other(monkeypatch):
     ("fault", "kind", "words"),
     [
         ("raises", "load", "walk raised KeyError: 'scaler'"),
-        ("crashes", "crash", "SIGABRT during the run, in walk (simulations.py:"),
-        ("hangs", "timeout", "no answer within 2 s; in hang (simulations.py:"),
+        pytest.param(
+            "crashes",
+            "crash",
+            "SIGABRT during the run, in walk (simulations.py:",
+            marks=with_signals,
+        ),
+        pytest.param(
+            "hangs", "timeout", "no answer within 2 s; in hang (simulations.py:", marks=with_signals
+        ),
     ],
 )
 def test_a_run_that_does_not_end_is_a_finding_with_its_output(
