@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import EIGHT, Box, check, kinds, only, planted, topics
+from support import EIGHT, Box, check, faults, kinds, only, planted, topics
 
 
 class Measured(np.ndarray):
@@ -76,14 +76,16 @@ def test_sliding_windows_are_compared_by_what_is_stored():
         dumps = loads = staticmethod(id)
 
     assert planted(windows(1), lambda _: windows(1), through=Rebuilds).ok
-    assert not planted(windows(1), lambda _: windows(2), through=Rebuilds).ok
+    assert faults(planted(windows(1), lambda _: windows(2), through=Rebuilds)) == [
+        ("mismatch", "obj")
+    ]
 
 
 def test_use_has_tolerance_and_the_same_random_numbers():
     assert check(Box(), use=lambda _: np.random.rand(2)).ok
     options = {"ignore": "x", "use": lambda o: o.x}
     obj, nudge = Box(x=np.ones(2)), lambda c: setattr(c, "x", c.x + 1e-6)
-    assert not planted(obj, nudge, **options).ok
+    assert faults(planted(obj, nudge, **options)) == [("use", "use(obj)")]
     assert planted(obj, nudge, atol=1e-5, **options).ok
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import EIGHT, check, only, planted
+from support import EIGHT, check, faults, only, planted
 
 
 def frame():
@@ -44,7 +44,8 @@ def test_a_planted_change_is_found_where_it_is(change, path):
 
 
 def test_a_timestamps_nanoseconds_count():
-    assert not planted(pd.Timestamp(1), lambda _: pd.Timestamp(2)).ok
+    report = planted(pd.Timestamp(1), lambda _: pd.Timestamp(2))
+    assert ("mismatch", "obj.nanosecond") in faults(report)
 
 
 def test_an_offset_is_compared_by_more_than_its_name():

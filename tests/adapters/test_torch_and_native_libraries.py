@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from support import AsIs, Box, Drops, check, found, noted, only, planted, topics
+from support import AsIs, Box, Drops, check, faults, found, noted, only, planted, topics
 from tokenizers import Tokenizer, models
 from torch import nn
 from torch.nn.utils import parametrizations
@@ -25,28 +25,36 @@ def tokenizer(word="a", special=False):
 
 
 @pytest.mark.parametrize(
-    ("obj", "other"),
+    ("obj", "other", "path"),
     [
-        (pl.DataFrame({"a": [1, 2]}), pl.DataFrame({"a": [1]})),
-        (pl.DataFrame({"a": [1], "b": [1]}), pl.DataFrame({"b": [1], "a": [1]})),
-        (pl.Series([1]), pl.Series([1], dtype=pl.Int8)),
-        (pl.Series([1, 2]).set_sorted(), pl.Series([1, 2])),
-        (pl.Series([1]).cast(pl.Datetime("ns")), pl.Series([2]).cast(pl.Datetime("ns"))),
-        (pl.Series([{"a": [datetime.date.min]}]), pl.Series([{"a": [datetime.date.max]}])),
-        (pa.array([1, 2, None])[1:], pa.array([2, 0])),
-        (pa.array([1], pa.timestamp("ns")), pa.array([2], pa.timestamp("ns"))),
-        (pa.array(["a"]).dictionary_encode(), pa.array(["b"]).dictionary_encode()),
-        (pa.table({"a": [1]}, metadata={"unit": "m"}), pa.table({"a": [1]})),
-        (pa.field("a", pa.int8(), nullable=False), pa.field("a", pa.int8())),
-        (pa.py_buffer(b"a"), pa.py_buffer(b"b")),
-        (tokenizer("a"), tokenizer("b")),
-        (tokenizer(), tokenizer(special=True)),
+        (pl.DataFrame({"a": [1, 2]}), pl.DataFrame({"a": [1]}), "obj['a']"),
+        (pl.DataFrame({"a": [1], "b": [1]}), pl.DataFrame({"b": [1], "a": [1]}), "obj"),
+        (pl.Series([1]), pl.Series([1], dtype=pl.Int8), "obj.dtype"),
+        (pl.Series([1, 2]).set_sorted(), pl.Series([1, 2]), "obj.flags['SORTED_ASC']"),
+        (pl.Series([1]).cast(pl.Datetime("ns")), pl.Series([2]).cast(pl.Datetime("ns")), "obj[0]"),
+        (
+            pl.Series([{"a": [datetime.date.min]}]),
+            pl.Series([{"a": [datetime.date.max]}]),
+            "obj[0]['a'][0].year",
+        ),
+        (pa.array([1, 2, None])[1:], pa.array([2, 0]), "obj[1]"),
+        (pa.array([1], pa.timestamp("ns")), pa.array([2], pa.timestamp("ns")), "obj[0]"),
+        (
+            pa.array(["a"]).dictionary_encode(),
+            pa.array(["b"]).dictionary_encode(),
+            "obj.dictionary[0]",
+        ),
+        (pa.table({"a": [1]}, metadata={"unit": "m"}), pa.table({"a": [1]}), "obj.schema.metadata"),
+        (pa.field("a", pa.int8(), nullable=False), pa.field("a", pa.int8()), "obj.nullable"),
+        (pa.py_buffer(b"a"), pa.py_buffer(b"b"), "obj.to_pybytes()"),
+        (tokenizer("a"), tokenizer("b"), "obj"),
+        (tokenizer(), tokenizer(special=True), "obj.encode_special_tokens"),
     ],
-    ids=lambda obj: type(obj).__name__,
+    ids=lambda each: each if type(each) is str else type(each).__name__,
 )
-def test_a_native_object_passes_and_a_planted_fault_does_not(obj, other):
+def test_a_native_object_passes_and_a_planted_fault_does_not(obj, other, path):
     assert not noted(check(obj, "pickle4,dill"))
-    assert not planted(obj, lambda _: other).ok
+    assert ("mismatch", path) in faults(planted(obj, lambda _: other))
 
 
 def test_an_array_that_native_code_copies_is_only_a_note():
@@ -56,7 +64,9 @@ def test_an_array_that_native_code_copies_is_only_a_note():
     data = np.ones((2, 2))
     assert planted([data, KDTree(data)], lambda _: [data.copy(), KDTree(data.copy())]).ok
     assert check([data, cKDTree(data)]).ok
-    assert not planted([data, data], lambda _: [data.copy(), data.copy()]).ok
+    assert faults(planted([data, data], lambda _: [data.copy(), data.copy()])) == [
+        ("mismatch", "obj[1]")
+    ]
 
 
 def test_global_generators_views_and_parametrized_classes_get_their_notes():
@@ -141,18 +151,19 @@ def quantized(scale):
 
 
 @pytest.mark.parametrize(
-    ("make", "first", "second"),
+    ("make", "first", "second", "path"),
     [
-        (lambda name: script(TWO_LISTS.format(name)), "a", "b"),
-        (frozen_quantized, 0, 1),
-        (quantized, 1.0, 2.0),
-        (lambda kind: torch.jit.script(Scales(kind([1, 2]))), list, tuple),
+        (lambda name: script(TWO_LISTS.format(name)), "a", "b", "obj.code"),
+        (frozen_quantized, 0, 1, "obj.forward.code"),
+        (quantized, 1.0, 2.0, "obj.forward.code"),
+        (lambda kind: torch.jit.script(Scales(kind([1, 2]))), list, tuple, "obj.value"),
     ],
     ids=["list literals", "packed weights", "quantized constant", "list against tuple"],
 )
-def test_torchscripts_listing_loses_nothing(make, first, second):
+def test_torchscripts_listing_loses_nothing(make, first, second, path):
     assert planted(make(first), lambda _: make(first), through=AsIs).ok
-    assert not planted(make(first), lambda _: make(second), through=AsIs).ok
+    report = planted(make(first), lambda _: make(second), through=AsIs)
+    assert ("mismatch", path) in faults(report)
 
 
 class SavesWeights(Box):
@@ -178,4 +189,7 @@ def test_a_load_cannot_overwrite_a_checkpoint_with_torch_save(tmp_path, new_proc
 def test_a_file_system_is_compared_without_its_process():
     system = fsspec.filesystem("file", auto_mkdir=True)
     assert check([system], new_process=True).ok
-    assert not planted([system], lambda _: [fsspec.filesystem("file")]).ok
+    assert faults(planted([system], lambda _: [fsspec.filesystem("file")])) == [
+        ("mismatch", "obj[0].auto_mkdir"),
+        ("mismatch", "obj[0].storage_options['auto_mkdir']"),
+    ]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 import torch
-from support import EIGHT, Box, check, kinds, only, planted, suite
+from support import EIGHT, Box, check, faults, kinds, only, planted, suite
 from support.hostile import OnDump, OnLoad, segfault
 from torch import fx, nn
 
@@ -223,7 +223,7 @@ class TestOnCuda:
     def test_a_generator_counts_as_being_on_the_device(self):
         generator = torch.Generator("cuda").manual_seed(1)
         assert Recorder(100).record(generator).is_on_a_device
-        assert not planted(generator, lambda copy: copy.manual_seed(2)).ok
+        assert faults(planted(generator, lambda copy: copy.manual_seed(2))) == [("mismatch", "obj")]
 
     @needs_two
     def test_the_current_device_reaches_the_new_process(self):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from support import EIGHT, AsIs, Box, check, kinds, only, planted, topics
+from support import EIGHT, AsIs, Box, check, faults, kinds, only, planted, topics
 from torch import nn
 
 from pytest_roundtrip.conformance._tensors import Subclass, Wrapper
@@ -159,7 +159,9 @@ def test_a_dump_that_writes_into_a_tensor_is_a_mutation(size, message):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64])
 def test_tolerance_is_for_results(dtype):
     obj, nudge = Box(x=torch.ones(2, dtype=dtype)), lambda c: setattr(c, "x", c.x * 1.01)
-    assert not planted(obj, nudge, ignore="x", use=lambda o: o.x, rtol=0.001).ok
+    assert faults(planted(obj, nudge, ignore="x", use=lambda o: o.x, rtol=0.001)) == [
+        ("use", "use(obj)")
+    ]
     assert planted(obj, nudge, ignore="x", use=lambda o: o.x, rtol=0.02).ok
 
 

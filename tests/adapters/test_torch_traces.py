@@ -3,7 +3,7 @@ import io
 
 import pytest
 import torch
-from support import EIGHT, AsIs, check, in_place, only, planted, serializer, topics, where
+from support import EIGHT, AsIs, check, faults, in_place, only, planted, serializer, topics, where
 from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -79,7 +79,8 @@ def test_code_that_a_load_only_spells_otherwise_is_equal(make):
     assert check(module, "torch_jit").ok
     # A deep copy's parameters send their gradients back, which is another matter.
     assert all("sends its gradient" in f.message for f in check(module, "deepcopy").findings)
-    assert not planted(module, lambda _: torch.jit.script(nn.Tanh()), AsIs).ok
+    other = planted(module, lambda _: torch.jit.script(nn.Tanh()), AsIs)
+    assert any(kind == "mismatch" and path.endswith(".code") for kind, path in faults(other))
 
 
 def test_torchscripts_constants_count():

@@ -4,7 +4,7 @@ import functools
 import operator
 
 import pytest
-from support import Box, Drops, check, only, planted, topics
+from support import Box, Drops, check, faults, only, planted, topics
 
 
 class Cached(Box):
@@ -31,7 +31,7 @@ def test_a_private_loss_counts_unless_the_class_says_they_are_equal():
     report = check(Drops(_lost=1))
     assert only(report).path == "obj._lost"
     assert 'ignore=["obj._lost"]' in str(report)
-    assert not planted(Box(_a=1), lambda c: setattr(c, "_a", None)).ok
+    assert faults(planted(Box(_a=1), lambda c: setattr(c, "_a", None))) == [("mismatch", "obj._a")]
     assert topics(check(Equal(key=1, _lost=1, _inner=Drops(lost=1)))) == {"cache"}
     assert only(check(Equal(key=1, lost=1))).path == "obj.lost"
     assert len(planted(Equal(key=1, _lost=1), lambda c: setattr(c, "key", 2)).findings) == 2

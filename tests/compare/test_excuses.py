@@ -7,7 +7,7 @@ import itertools
 import os
 
 import pytest
-from support import AsIs, Box, Drops, check, noted, only, planted, topics
+from support import AsIs, Box, Drops, check, faults, noted, only, planted, topics
 
 FED = {}
 
@@ -116,7 +116,9 @@ def rows(unused, width):
 def test_endless_generators_of_large_items_are_compared_in_part():
     report = planted([rows(1, 50)], lambda _: [rows(2, 50)], AsIs, max_objects=100_000)
     assert (report.ok, noted(report)) == (True, {("opaque", "obj[0]")})
-    assert not planted([rows(1, 50)], lambda _: [rows(1, 51)], AsIs, max_objects=100_000).ok
+    assert faults(planted([rows(1, 50)], lambda _: [rows(1, 51)], AsIs, max_objects=100_000)) == [
+        ("mismatch", "obj[0]")
+    ]
 
 
 class SortsOnlyItsKeys(dict):

@@ -11,7 +11,7 @@ import typing
 import uuid
 
 import pytest
-from support import AsIs, Box, Drops, check, noted, only, planted, topics, where
+from support import AsIs, Box, Drops, check, faults, noted, only, planted, topics, where
 from support.remote import REGISTRY
 
 MISSING = object()
@@ -70,8 +70,8 @@ def test_a_function_by_value_takes_its_sentinel_along():
 
 
 def test_a_nan_that_others_can_name_is_lost_as_a_key():
-    assert not check({math.nan: 1}).ok
-    assert not check({math.nan}).ok
+    assert faults(check({math.nan: 1})) == [("mismatch", "obj[math.nan]"), ("mismatch", "obj[nan]")]
+    assert faults(check({math.nan})) == [("mismatch", "obj")] * 2
     assert check([{1: math.nan}, {float("nan"): 1}]).ok
 
 
@@ -108,7 +108,7 @@ class DropsByList(Box):
 def test_what_a_hook_names_and_drops_is_a_note_unless_the_copy_needs_it(cls):
     obj = cls(_handle=[1], public=None)
     assert noted(check(obj)) == {("dropped", "obj._handle")}
-    assert not check(obj, strict=True).ok
+    assert faults(check(obj, strict=True)) == [("mismatch", "obj._handle")]
     assert check(obj, xfail={"pickle5": "it used to fail"}).ok
     broken = check(obj, use=lambda each: each._handle[0])
     assert where(broken.findings) == [("mismatch", "obj._handle"), ("use", "obj")]
@@ -205,7 +205,9 @@ class HoldsTheRegistry:
 def test_a_modules_global_is_not_entered_in_another_process(monkeypatch):
     monkeypatch.setitem(REGISTRY, "only here", 1)
     assert check(HoldsTheRegistry(), new_process=True).ok
-    assert not planted(HoldsTheRegistry(), lambda c: setattr(c, "registry", {})).ok
+    assert faults(planted(HoldsTheRegistry(), lambda c: setattr(c, "registry", {}))) == [
+        ("mismatch", "obj.registry['only here']")
+    ]
 
 
 class KeysFromASet:
@@ -218,7 +220,7 @@ class KeysFromASet:
 
 def test_an_order_that_follows_from_the_hash_seed_is_a_note():
     assert noted(check(KeysFromASet(), new_process=True)) == {("layout", "obj.table")}
-    assert not planted({"a": 1, "b": 2}, lambda _: {"b": 2, "a": 1}).ok
+    assert faults(planted({"a": 1, "b": 2}, lambda _: {"b": 2, "a": 1})) == [("mismatch", "obj")]
 
 
 class RemembersItsText(Drops):
@@ -230,7 +232,9 @@ class RemembersItsText(Drops):
 def test_a_cache_that_only_printing_filled_is_no_loss(crash_guard):
     options = {"crash_guard": crash_guard, "use": lambda obj: obj.rows.append(1)}
     assert not noted(check(RemembersItsText(rows=[]), **options))
-    assert not check(RemembersItsText(rows=[], _text_lost="text"), **options).ok
+    assert faults(check(RemembersItsText(rows=[], _text_lost="text"), **options)) == [
+        ("mismatch", "obj._text_lost")
+    ]
 
 
 def test_the_same_code_under_another_generated_name_is_equal(monkeypatch):
@@ -248,9 +252,11 @@ def test_iterators_with_the_same_items_left_are_equal():
     ordered = iter(collections.OrderedDict(a=1, b=2))
     assert check(ordered).ok
     assert planted(ordered, lambda _: (key for key in "ab")).ok
-    assert not planted(ordered, lambda _: iter("ac")).ok
+    assert faults(planted(ordered, lambda _: iter("ac"))) == [("mismatch", "obj")]
     assert list(ordered) == ["a", "b"]
-    assert not planted(iter(range(20_000)), lambda _: iter(range(20_001))).ok
+    assert faults(planted(iter(range(20_000)), lambda _: iter(range(20_001)))) == [
+        ("mismatch", "obj")
+    ]
 
 
 def test_a_class_that_only_has_a_standard_name_gets_the_general_rules():
@@ -298,7 +304,10 @@ def test_a_large_set_of_linked_nodes_is_matched(is_ring):
         return set(nodes)
 
     assert planted(set(build()), lambda _: set(build()), through=AsIs).ok
-    assert not planted(set(build()), damaged, through=AsIs).ok
+    report = planted(set(build()), damaged, through=AsIs)
+    # The way to the node depends on the order of the set.
+    ends = {(kind, path.rpartition(".")[2]) for kind, path in faults(report)}
+    assert ("mismatch", "value") in ends
 
 
 class Padded(Box):

@@ -17,6 +17,7 @@ from support import (
     Drops,
     check,
     count_forks,
+    faults,
     kinds,
     only,
     own_children,
@@ -101,7 +102,7 @@ def test_the_other_serializers_still_run():
 
 def test_a_bare_reason_never_covers_a_crash():
     obj = OnDump(act=segfault)
-    assert not check(obj, xfail={"pickle": "known"}).ok
+    assert faults(check(obj, xfail={"pickle": "known"})) == [("crash", "obj"), ("xpass", "obj")]
     assert check(obj, xfail={"pickle": ("crash", "known")}).ok
 
 

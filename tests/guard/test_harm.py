@@ -230,7 +230,7 @@ def test_buffered_text_is_written_once(tmp_path):
 @pytest.mark.parametrize("name", ["stdout", "stderr"])
 def test_a_standard_stream_stays_open(name):
     stream = getattr(sys, name)
-    assert found([Box(out=stream)], EIGHT)
+    assert ("dump", "obj[0].out") in found([Box(out=stream)], EIGHT)
     stream.flush()
     assert not stream.closed
 

@@ -16,6 +16,7 @@ from support import (
     Opens,
     OpensWhenPrinted,
     check,
+    faults,
     kinds,
     only,
     planted,
@@ -146,10 +147,10 @@ def test_a_copy_must_behave_as_the_original(use, path, message):
 
 def test_tolerance_is_for_results_and_never_for_state():
     options = {"ignore": "lost", "use": lambda o: [getattr(o, "lost", 1.001), -0.0 * len(vars(o))]}
-    assert not check(Drops(lost=1.0), rtol=1e-4, **options).ok
+    assert faults(check(Drops(lost=1.0), rtol=1e-4, **options)) == [("use", "use(obj)[0]")]
     assert check(Drops(lost=1.0), rtol=1e-2, **options).ok
     assert check(Drops(lost=1.0), atol=1e-2, **options).ok
-    assert not planted([1.0], lambda _: [1.001], rtol=1, use=len).ok
+    assert faults(planted([1.0], lambda _: [1.001], rtol=1, use=len)) == [("mismatch", "obj[0]")]
 
 
 def test_each_use_draws_the_same_numbers_and_the_tests_own_state_is_kept():

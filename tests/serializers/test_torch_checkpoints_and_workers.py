@@ -7,7 +7,7 @@ from multiprocessing import shared_memory
 import numpy as np
 import pytest
 import torch
-from support import Box, check, noted, only
+from support import Box, check, faults, noted, only
 from support import datasets as d
 from torch import nn
 
@@ -102,7 +102,7 @@ def multiply(_):
 @pytest.mark.parametrize("mode", [torch.no_grad, lambda: torch.autocast("cpu")])
 def test_a_worker_does_not_get_the_tests_modes(mode):
     with mode():
-        assert not check([], "spawn", use=multiply).ok
+        assert faults(check([], "spawn", use=multiply)) == [("use", "use(obj)")]
         assert check([], use=multiply, new_process=True).ok
     assert check([], "spawn", use=multiply).ok
 

@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from support import AsIs, Box, check, noted, only, planted
+from support import AsIs, Box, check, faults, noted, only, planted
 
 from pytest_roundtrip._snapshot import native
 from pytest_roundtrip._snapshot.parts import UNREAD
@@ -127,7 +127,7 @@ def test_a_readers_position_is_a_note():
 
 
 def test_a_connection_that_was_never_opened_does_not_end_the_run():
-    assert not check(sqlite3.Connection.__new__(sqlite3.Connection)).ok
+    assert faults(check(sqlite3.Connection.__new__(sqlite3.Connection))) == [("dump", "obj")]
 
 
 class Holder:

@@ -50,6 +50,11 @@ def where(findings):
     return [(finding.kind, finding.path) for finding in findings]
 
 
+def faults(report):
+    """Return the kind and the path of each finding."""
+    return where(report.findings)
+
+
 def kinds(report):
     return {finding.serializer: finding.kind for finding in reversed(report.findings)}
 

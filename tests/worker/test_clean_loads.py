@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from support import Box, check, kinds, only, own_children
+from support import Box, check, faults, kinds, only, own_children
 from support.remote import REGISTRY, Resolves
 
 from pytest_roundtrip import WorkerError
@@ -83,7 +83,7 @@ def register():
 def test_before_load_does_what_a_real_reader_would(plugin, monkeypatch):
     assert elsewhere(plugin.Fancy(), before_load=lambda: __import__("menagerie_plugin")).ok
     monkeypatch.setitem(REGISTRY, "a", 1)
-    assert not elsewhere(Resolves("a")).ok
+    assert faults(elsewhere(Resolves("a"))) == [("mismatch", "obj._found")]
     assert elsewhere(Resolves("a"), before_load=register).ok
     with pytest.raises(WorkerError, match="`before_load` raised ZeroDivisionError"):
         elsewhere([], before_load=lambda: 1 / 0)

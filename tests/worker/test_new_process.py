@@ -6,7 +6,7 @@ import threading
 import types
 
 import pytest
-from support import EIGHT, Box, Drops, check, kinds, only, own_children, serializer, topics
+from support import EIGHT, Box, Drops, check, faults, kinds, only, own_children, serializer, topics
 from support.hostile import OnLoad, exit_politely, segfault, sleep
 from support.remote import (
     REGISTRY,
@@ -126,7 +126,7 @@ def test_the_worker_stays_warm_and_is_replaced_when_it_dies():
 def test_without_fork_each_check_gets_a_new_interpreter(monkeypatch):
     monkeypatch.setitem(REGISTRY, "a", 1)
     assert elsewhere(Registers(name="a")).ok
-    assert not elsewhere(Resolves("a")).ok
+    assert faults(elsewhere(Resolves("a"))) == [("mismatch", "obj._found")]
     assert only(elsewhere(OnLoad(act=segfault))).kind == "crash"
 
 
