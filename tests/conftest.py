@@ -27,6 +27,14 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Keep this suite's checks out of the plugin's summary, since most of them fail on purpose."""
+    report = yield
+    vars(report).pop("roundtrip", None)
+    return report
+
+
 @pytest.fixture(autouse=True)
 def nothing_stays_registered():
     yield

@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import pytest
 from support import suite
@@ -161,3 +162,16 @@ def test_a_skipped_subtest_is_not_its_tests_outcome(pytester):
     pytester.runpytest("--roundtrip-report=report.json")
     tests = json.loads((pytester.path / "report.json").read_text())["tests"]
     assert [test["outcome"] for test in tests] == ["failed", "passed"]
+
+
+def test_this_suites_own_checks_stay_out_of_its_summary(pytester, run_here):
+    pytester.makeconftest((Path(__file__).parents[1] / "conftest.py").read_text("utf-8"))
+    pytester.makepyfile("""
+        from pytest_roundtrip import roundtrip_report
+
+        def test_plants_a_fault():
+            assert roundtrip_report(lambda: 1, serializers="pickle5").findings[0].kind == "dump"
+    """)
+    result = run_here()
+    result.assert_outcomes(passed=1)
+    assert summary(result) == []
