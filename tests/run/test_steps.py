@@ -92,7 +92,14 @@ def test_a_mutation_is_charged_to_each_serializer_that_does_it_and_the_original_
 
 def test_without_the_guard_a_mutation_is_charged_to_the_first_that_does_it():
     report = check(Blanks(handle=[1]), "pickle4,pickle5", crash_guard="never")
-    assert kinds(report) == {"pickle4": "mutation", "pickle5": "mismatch"}
+    mutations = [(f.serializer, f.path) for f in report.findings if f.kind == "mutation"]
+    assert mutations == [("pickle4", "obj.handle")]
+
+
+@pytest.mark.xfail(raises=AssertionError, reason="its copy is held to the object before the change")
+def test_without_the_guard_a_later_serializer_is_not_blamed_for_a_mutation():
+    report = check(BlanksAtOldProtocols(handle=1), "pickle0,pickle5", crash_guard="never")
+    assert kinds(report) == {"pickle0": "mutation"}
 
 
 def test_filling_a_cache_is_no_mutation():
