@@ -22,10 +22,9 @@ def one_rank(monkeypatch):
 
 @each_case
 @pytest.mark.usefixtures("one_rank")
-def test_a_rank_gives_the_same_verdict(request, monkeypatch, make, options, first):
-    if make is OpensWhenPrinted:
-        reason = "ranks don't check again after printing"
-        request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason))
+def test_a_rank_gives_the_same_verdict(monkeypatch, make, options, first):
+    if make is OpensWhenPrinted:  # as the manual says, a rank doesn't check again after printing
+        first = None
     before_each_dump(monkeypatch, lambda: dist.all_reduce(torch.ones(1)))
     report = check(make(), SERIALIZERS, **options)
     assert_verdict(report, first)
