@@ -1,10 +1,19 @@
 import os
 import sys
+from functools import partial
 
 import pytest
+from _pytest.pytester import SysModulesSnapshot
 
 from pytest_roundtrip._serializers import registry as serializers
 from pytest_roundtrip._snapshot import registry as adapters
+
+# pyfakefs's plugin is slow to start, so the one suite that needs it loads it itself.
+STRICT = "--strict-markers", "-W", "error", "-p", "no:fakefs"
+PLAIN_AND_XDIST = [
+    pytest.param((), id="plain"),
+    pytest.param(("-n", "2"), id="xdist", marks=pytest.mark.slow),
+]
 
 
 def pytest_addoption(parser):
@@ -50,15 +59,11 @@ def no_job_summary(monkeypatch):
 
 @pytest.fixture
 def run_plain(pytester):
-    # pyfakefs's plugin is slow to start, so the one suite that needs it loads it itself.
-    return lambda *args: pytester.runpytest_subprocess(
-        "--strict-markers", "-W", "error", "-p", "no:fakefs", *args, timeout=240
-    )
+    """Runs pytest in a process of its own. That is slow, so prefer `run_here`."""
+    return lambda *args: pytester.runpytest_subprocess(*STRICT, *args, timeout=240)
 
 
-@pytest.fixture(
-    params=[(), pytest.param(("-n", "2"), marks=pytest.mark.slow)], ids=["plain", "xdist"]
-)
+@pytest.fixture(params=PLAIN_AND_XDIST)
 def run(run_plain, request):
     """Runs pytest as a user would, once plain and once under xdist."""
     return lambda *args: run_plain(*request.param, *args)
@@ -73,6 +78,23 @@ def no_fork(monkeypatch):
 def run_here(pytester, monkeypatch):
     """Runs pytest in this process, for a test that doesn't depend on a process of its own."""
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    return lambda *args: pytester.runpytest_inprocess(
-        "--strict-markers", "-W", "error", "-p", "no:fakefs", *args
-    )
+    restore = SysModulesSnapshot.restore
+
+    def forget_only_the_runs_own_modules(snapshot):
+        # pytester forgets all that a run imported. A second import of the plugin's lazy parts
+        # would then make second classes, which pickle refuses, and numpy can't load twice.
+        imported = sys.modules.copy()
+        restore(snapshot)
+        for name in imported.keys() - sys.modules.keys():
+            origin = str(getattr(imported[name], "__spec__", None))
+            if imported[name] is not None and pytester.path.name not in origin:
+                sys.modules[name] = imported[name]
+
+    monkeypatch.setattr(SysModulesSnapshot, "restore", forget_only_the_runs_own_modules)
+    return lambda *args: pytester.runpytest_inprocess(*STRICT, *args)
+
+
+@pytest.fixture(params=PLAIN_AND_XDIST)
+def run_both(run_here, run_plain, request):
+    """Runs pytest once in this process, and once under xdist."""
+    return partial(run_plain, *request.param) if request.param else run_here

@@ -57,9 +57,9 @@ def test_a_users_file_type_checks(tmp_path):
     assert result.returncode == 0, result.stdout
 
 
-def test_the_json_report_still_has_all_that_format_1_had(pytester, run_plain):
+def test_the_json_report_still_has_all_that_format_1_had(pytester, run_here):
     pytester.makepyfile(test_it=suite("hostile_text"))
-    run_plain("--roundtrip-protocols=0,5", "--roundtrip-report=report.json")
+    run_here("--roundtrip-protocols=0,5", "--roundtrip-report=report.json")
     old, new = (
         # Python words its own errors anew in each version.
         json.loads(re.sub(r'"message": "\(function.*"', '"message": ""', path.read_text()))

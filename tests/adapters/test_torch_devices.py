@@ -83,9 +83,9 @@ def test_why_a_device_is_unavailable():
         torch_devices.why_unavailable("gpu")
 
 
-def test_an_item_fails_if_its_tensors_are_elsewhere(pytester, run_plain, device):
+def test_an_item_fails_if_its_tensors_are_elsewhere(pytester, run_here, device):
     pytester.makepyfile(suite("device_items"))
-    result = run_plain(f"--roundtrip-devices=cpu,{device}")
+    result = run_here(f"--roundtrip-devices=cpu,{device}")
     result.assert_outcomes(passed=5, failed=1)
     result.stdout.fnmatch_lines([f"this item is for device '{device}', but * only on cpu*"])
 

@@ -264,8 +264,8 @@ def test_spawn_uses_the_copy_in_a_worker_and_leaves_nothing_behind():
     assert_unsupported(threading.Lock(), serializers="spawn,joblib")
 
 
-def test_formats_work_with_the_marker_the_flags_and_the_report(pytester, run):
+def test_formats_work_with_the_marker_the_flags_and_the_report(pytester, run_both):
     pytester.makepyfile(suite("formats"))
-    result = run("--roundtrip-report=report.json", "--roundtrip-devices=cpu")
+    result = run_both("--roundtrip-report=report.json", "--roundtrip-devices=cpu")
     result.assert_outcomes(passed=4, xfailed=1)
     assert '"as_json": "xfailed"' in (pytester.path / "report.json").read_text()

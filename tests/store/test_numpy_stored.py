@@ -28,12 +28,11 @@ def test_it(roundtrip): roundtrip.stored(Model(), "model")
         ("#load", "self.first = self.named['deep']['b']", None),
     ],
 )
-def test_a_lost_array(pytester, run_plain, monkeypatch, old, new, lost):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+def test_a_lost_array(pytester, run_here, old, new, lost):
     pytester.makepyfile(LIBRARY)
-    run_plain("--roundtrip-store=v1").assert_outcomes(passed=1)
+    run_here("--roundtrip-store=v1").assert_outcomes(passed=1)
     pytester.makepyfile(LIBRARY.replace(old, new))
-    result = run_plain()
+    result = run_here()
     assert result.ret == bool(lost)
     result.stdout.fnmatch_lines(
         [f"E *{lost}: the old copy lacks this array*" if lost else "*note*"]

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import platform
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support import Box, suite
 from support.hostile import OnLoad, segfault
 
 from pytest_roundtrip import RoundtripError, assert_stored
+from pytest_roundtrip._system import real
 
 LIBRARY = suite("shapes_library")
 MIGRATION = """
@@ -48,17 +50,19 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_recording_is_asked_for_deterministic_and_never_overwrites(pytester, run, release):
-    run().stdout.fnmatch_lines(
+def test_recording_is_asked_for_deterministic_and_never_overwrites(
+    pytester, run_both, run_plain, release
+):
+    run_both().stdout.fnmatch_lines(
         ["E *nothing is stored under the name 'drawing'*--roundtrip-store=*"]
     )
-    run("--roundtrip-store=v1").assert_outcomes(passed=1)
+    run_both("--roundtrip-store=v1").assert_outcomes(passed=1)
     recorded = contents(store := pytester.path / "__pickles__")
     assert str(pytester.path).encode() not in b"".join(recorded.values())
     shutil.rmtree(store)
-    run("--roundtrip-store=v1").assert_outcomes(passed=1)
+    run_plain("--roundtrip-store=v1").assert_outcomes(passed=1)  # with other addresses and hashes
     release('"red"', '"blue"')
-    run("--roundtrip-store=v1").assert_outcomes(passed=1)
+    run_both("--roundtrip-store=v1").assert_outcomes(passed=1)
     assert contents(store) == recorded
 
 
@@ -80,19 +84,19 @@ def test_recording_is_asked_for_deterministic_and_never_overwrites(pytester, run
         (('{"round": True}', '["round"]'), "E *obj.shapes?0?.tags: *type list became dict*"),
     ],
 )
-def test_a_library_through_its_life(run_plain, stored, release, changes, line):
+def test_a_library_through_its_life(run_here, stored, release, changes, line):
     release(*changes)
-    result = run_plain()
+    result = run_here()
     result.stdout.fnmatch_lines([line])
     assert result.ret == line.startswith("E")
 
 
-def test_a_moved_class_is_named_with_its_path(pytester, run_plain, stored, release):
+def test_a_moved_class_is_named_with_its_path(pytester, run_here, stored, release):
     pytester.makepyfile(round_shapes=LIBRARY)
     release(
         "class Circle", "import round_shapes\nclass Unused", "[Circle()]", "[round_shapes.Circle()]"
     )
-    run_plain().stdout.fnmatch_lines(["E *load *obj.shapes?0?: rebuilding shapes.Circle*as v1)"])
+    run_here().stdout.fnmatch_lines(["E *load *obj.shapes?0?: rebuilding shapes.Circle*as v1)"])
 
 
 @pytest.mark.parametrize(
@@ -106,62 +110,69 @@ def test_a_moved_class_is_named_with_its_path(pytester, run_plain, stored, relea
         ("manifest.json", lambda data: data.replace(b'n": 1', b'n": 2'), "*version 2*upgrade*"),
     ],
 )
-def test_a_damaged_file_is_named_and_left_alone(run_plain, stored, name, change, message):
+def test_a_damaged_file_is_named_and_left_alone(run_here, stored, name, change, message):
     path = stored / name
     path.write_bytes(change(path.read_bytes())) if change else path.unlink()
     before = contents(stored)
-    result = run_plain("--roundtrip-store=v1")
+    result = run_here("--roundtrip-store=v1")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([f"E *{message}"])
     assert contents(stored) == before
 
 
-def test_git_on_windows_does_no_harm(pytester, run_plain, release):
-    run_plain("--roundtrip-store=v1", "--roundtrip-serializers=pickle0").assert_outcomes(passed=1)
+def test_git_on_windows_does_no_harm(pytester, run_here, release):
+    run_here("--roundtrip-store=v1", "--roundtrip-serializers=pickle0").assert_outcomes(passed=1)
     for path, data in contents(pytester.path / "__pickles__").items():
         mark = b"\xef\xbb\xbf" * (path.suffix == ".json")
         path.write_bytes(mark + data.replace(b"\n", b"\r\n"))
-    run_plain().assert_outcomes(passed=1)
-    run_plain("--roundtrip-store=V1").stdout.fnmatch_lines(["E *'V1' differs only in letter case*"])
+    run_here().assert_outcomes(passed=1)
+    run_here("--roundtrip-store=V1").stdout.fnmatch_lines(["E *'V1' differs only in letter case*"])
 
 
-def test_a_folder_that_cannot_be_written_and_a_killed_run_lose_nothing(pytester, run_plain, stored):
+def refuse_to_write(_):
+    raise OSError(30, "Read-only")
+
+
+def test_a_folder_that_cannot_be_written_and_a_killed_run_lose_nothing(
+    pytester, run_plain, run_here, stored, monkeypatch
+):
     before = contents(stored)
     pytester.makeconftest(f"{REAL_OS}\nos.fsync = lambda _: os._exit(9)")
     assert run_plain("--roundtrip-store=v2").ret == 9
-    pytester.makeconftest(f"{REAL_OS}\ndef no(_): raise OSError(30, 'Read-only')\nos.fsync = no")
-    run_plain("--roundtrip-store=v2").stdout.fnmatch_lines(["E *can't record in *: Read-only"])
-    run_plain().assert_outcomes(passed=1)
+    (pytester.path / "conftest.py").unlink()
+    monkeypatch.setattr(real.os, "fsync", refuse_to_write)
+    run_here("--roundtrip-store=v2").stdout.fnmatch_lines(["E *can't record in *: Read-only"])
+    run_here().assert_outcomes(passed=1)
     assert (contents(stored), (stored.parents[1] / "v2").exists()) == (before, False)
 
 
-def test_one_name_for_two_objects_is_an_error(pytester, run):
+def test_one_name_for_two_objects_is_an_error(pytester, run_both):
     pytester.makepyfile(
         "def test_a(roundtrip): roundtrip.stored([1], 'same')\n"
         "def test_b(roundtrip): roundtrip.stored({}, 'same')"
     )
-    result = run("--roundtrip-store=v1")
+    result = run_both("--roundtrip-store=v1")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["E *store different objects under the name 'same'*"])
 
 
-def test_the_store_can_be_moved_and_lists_unused_names(pytester, run, stored):
+def test_the_store_can_be_moved_and_lists_unused_names(pytester, run_both, stored):
     shutil.copytree(stored.parents[1], pytester.path / "old/forgotten")
     shutil.move(stored.parents[1], pytester.path / "old")
     pytester.makeini("[pytest]\nroundtrip_store_dir = old")
-    result = run()
+    result = run_both()
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["Stored pickles that no test*", f"  - old{os.sep}forgotten"])
     result.stdout.no_fnmatch_line("  - *drawing")
 
 
-def test_code_by_value_from_another_python_is_skipped(pytester, run_plain):
+def test_code_by_value_from_another_python_is_skipped(pytester, run_here, monkeypatch):
     pytester.makepyfile(
         "def test_a(roundtrip): roundtrip.stored(lambda: 1, 'f', serializers='dill')"
     )
-    pytester.makeconftest("import platform\nplatform.python_version = lambda: '3.2.0'")
-    run_plain("--roundtrip-store=v1").assert_outcomes(passed=1)
-    run_plain("-rs").stdout.fnmatch_lines(["SKIPPED*code by value from Python 3.2.0"])
+    monkeypatch.setattr(platform, "python_version", lambda: "3.2.0")
+    run_here("--roundtrip-store=v1").assert_outcomes(passed=1)
+    run_here("-rs").stdout.fnmatch_lines(["SKIPPED*code by value from Python 3.2.0"])
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "", ".hidden", "nul", "dot.", 1])
@@ -170,8 +181,8 @@ def test_a_name_must_be_a_plain_file_name(name):
         assert_stored([], name)
 
 
-def test_a_bad_label_is_a_usage_error(run_plain):
-    assert run_plain("--roundtrip-store=../v1").ret == pytest.ExitCode.USAGE_ERROR
+def test_a_bad_label_is_a_usage_error(run_here):
+    assert run_here("--roundtrip-store=../v1").ret == pytest.ExitCode.USAGE_ERROR
 
 
 def test_a_users_file_is_compared_by_structure_and_may_crash(tmp_path):
@@ -204,8 +215,8 @@ def test_an_attribute_that_the_class_supplies_is_not_lacking(tmp_path):
         assert_stored(Computes(name="a"), file=file)
 
 
-def test_the_recorded_result_has_the_tests_tolerance(pytester, run_plain, stored, release):
+def test_the_recorded_result_has_the_tests_tolerance(pytester, run_here, stored, release):
     release("* 2", "* 2.00001")
-    run_plain().assert_outcomes(failed=1)
+    run_here().assert_outcomes(failed=1)
     pytester.makepyfile(test_it=suite("stored_drawing").replace("use=", "rtol=1e-4, use="))
-    run_plain().assert_outcomes(passed=1)
+    run_here().assert_outcomes(passed=1)

@@ -29,11 +29,11 @@ def test_it(roundtrip): roundtrip.stored(Loses(), "it")
     [("", "()", 1), ("", "(5,)", 0), ("protocols='4,5'", "()", 1), ("protocols='4,5'", "(5,)", 0)],
 )
 def test_a_label_that_holds_nothing_fails_whatever_is_accepted(
-    pytester, run_plain, mark, kept_at, status
+    pytester, run_here, mark, kept_at, status
 ):
     marker = f"pytestmark = pytest.mark.roundtrip(serializers='pickle', {mark})" if mark else ""
     pytester.makepyfile(f"{LOSES}\nKEPT_AT = {kept_at}\n{marker}")
-    result = run_plain(STORE, "--roundtrip-baseline=b.json", "--roundtrip-update-baseline")
+    result = run_here(STORE, "--roundtrip-baseline=b.json", "--roundtrip-update-baseline")
     assert (result.ret, "nothing was recorded in" in str(result.stdout)) == (status, bool(status))
 
 
@@ -46,9 +46,9 @@ def test_a_label_that_holds_nothing_fails_whatever_is_accepted(
         ("@each('n', ['a/b', 'a/c'])\ndef test_it(roundtrip, n): roundtrip.stored([], 'a')", 0),
     ],
 )
-def test_two_objects_under_one_name(pytester, run, tests, status):
+def test_two_objects_under_one_name(pytester, run_both, tests, status):
     pytester.makepyfile(f"import pytest\neach = pytest.mark.parametrize\n{tests}")
-    result = run(STORE)
+    result = run_both(STORE)
     assert (result.ret, "different objects" in str(result.stdout)) == (status, bool(status))
 
 
@@ -66,14 +66,14 @@ def test_code_is_read_from_the_opcodes(library, protocol):
     assert not holds_code(library.dumps(names, protocol))
 
 
-def test_a_manifest_that_wrongly_claims_code_is_not_skipped(pytester, run_plain):
+def test_a_manifest_that_wrongly_claims_code_is_not_skipped(pytester, run_here):
     pytester.makepyfile("def test_it(roundtrip): roundtrip.stored(['CodeType'], 'a')")
-    run_plain(STORE)
+    run_here(STORE)
     path = next(pytester.path.rglob("manifest.json"))
     manifest = json.loads(path.read_text()) | {"has_code": True, "versions": {"python": "3.2.0"}}
     del manifest["manifest_sha256"]
     path.write_text(json.dumps(manifest | {"manifest_sha256": folder._checksum(manifest)}))
-    run_plain().assert_outcomes(passed=1)
+    run_here().assert_outcomes(passed=1)
 
 
 class Table(Box):
@@ -104,30 +104,30 @@ def test_a_git_lfs_pointer_is_named(tmp_path):
     ("result", "status"),
     [("{'a._b': 1}", 1), ("{'a].b': 1, 'c': 2}", 1), ("types.SimpleNamespace(a=1, _b=2)", 0)],
 )
-def test_only_a_private_attribute_may_leave_a_recorded_result(pytester, run_plain, result, status):
+def test_only_a_private_attribute_may_leave_a_recorded_result(pytester, run_here, result, status):
     test = "import types\ndef test_it(roundtrip): roundtrip.stored([], 'a', use=lambda _: {})"
     pytester.makepyfile(test.format(result))
-    run_plain(STORE)
+    run_here(STORE)
     later = "{'c': 2}" if status else "types.SimpleNamespace(a=1)"
     pytester.makepyfile(test.format(later))
-    assert (again := run_plain()).ret == status  # noqa: RUF018
+    assert (again := run_here()).ret == status  # noqa: RUF018
     again.stdout.fnmatch_lines(["E *missing; was 1*" if status else "1 note: 1 metadata"])
 
 
-def test_what_is_not_compared_and_a_large_store_are_remarked_on(pytester, run_plain):
+def test_what_is_not_compared_and_a_large_store_are_remarked_on(pytester, run_here):
     test = "def test_it(roundtrip): roundtrip.stored(bytes({}), 'a', {})"
     pytester.makepyfile(test.format(9_000_000, ""))
-    assert "Git LFS" not in str(run_plain(STORE).stdout)
+    assert "Git LFS" not in str(run_here(STORE).stdout)
     pytester.makepyfile(test.format(11_000_000, "use=len"))
-    text = " ".join(run_plain("--roundtrip-store=v2").outlines).replace(" | ", " ")
+    text = " ".join(run_here("--roundtrip-store=v2").outlines).replace(" | ", " ")
     assert "takes 11 MB for this release alone" in text
     assert "no result of use= was recorded for v1" in text
 
 
-def test_a_store_outside_the_project_is_named_in_the_summary(pytester, run_plain, tmp_path):
+def test_a_store_outside_the_project_is_named_in_the_summary(pytester, run_here, tmp_path):
     (tmp_path / "forgotten").mkdir()
     pytester.makepyfile("def test_it(): pass")
-    run_plain(f"--roundtrip-store-dir={tmp_path}").stdout.fnmatch_lines(
+    run_here(f"--roundtrip-store-dir={tmp_path}").stdout.fnmatch_lines(
         [f"  - {tmp_path}?forgotten"]
     )
 

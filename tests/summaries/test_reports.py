@@ -6,6 +6,7 @@ import pytest
 from support import suite
 
 from pytest_roundtrip._summaries import github, terminal
+from pytest_roundtrip._system import real
 
 HOSTILE = "a|b\n::error::x <script> \x1b[31m ##[error] `c` \ud800 \u4e2d"
 SUITE = suite("hostile_text")
@@ -26,12 +27,12 @@ def entry(name, results, notes=()):
     return counted | {"remarks": [], "slow_checks": []}
 
 
-def test_all_three_reports(pytester, run, monkeypatch):
+def test_all_three_reports(pytester, run_both, monkeypatch):
     job_summary = pytester.path / "summary.md"
     job_summary.write_text("earlier\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(job_summary))
     pytester.makepyfile(test_it=SUITE)
-    result = run("--roundtrip-protocols=0,5", "--roundtrip-report=out/report.json")
+    result = run_both("--roundtrip-protocols=0,5", "--roundtrip-report=out/report.json")
 
     assert summary(result) == [
         "                              p0 p5 dill cp",
@@ -75,9 +76,9 @@ def test_all_three_reports(pytester, run, monkeypatch):
     }
 
 
-def test_verbose_shows_every_test_and_its_notes(pytester, run):
+def test_verbose_shows_every_test_and_its_notes(pytester, run_both):
     pytester.makepyfile(test_it=SUITE)
-    lines = summary(run("-v", "--roundtrip-protocols=0,5"))
+    lines = summary(run_both("-v", "--roundtrip-protocols=0,5"))
     assert "test_it.py::test_notes        .  .  .    ." in lines
     assert lines[lines.index("notes of test_it.py::test_notes") + 1].startswith(
         "  - metadata: obj["
@@ -86,18 +87,19 @@ def test_verbose_shows_every_test_and_its_notes(pytester, run):
 
 
 @pytest.mark.parametrize("path", ["file/report.json", ".", "new/"])
-def test_a_report_that_cannot_be_written_is_refused_before_the_tests_run(pytester, run_plain, path):
+def test_a_report_that_cannot_be_written_is_refused_before_the_tests_run(pytester, run_here, path):
     pytester.makefile("", file="")
     pytester.makepyfile("def test_runs(): open('ran', 'w').close()")
-    result = run_plain(f"--roundtrip-report={path}")
+    result = run_here(f"--roundtrip-report={path}")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([f"ERROR: --roundtrip-report: can't write '{path}'*"])
     assert not (pytester.path / "ran").exists()
 
 
-def test_a_write_that_fails_late_keeps_the_old_report_and_says_so(pytester, run_plain, monkeypatch):
+def test_a_write_that_fails_late_keeps_the_old_report_and_says_so(pytester, run_here, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(pytester.path))
     report = pytester.makefile(".json", report="old")
+    monkeypatch.setattr(real.os, "fsync", real.os.fsync)  # the run replaces it
     pytester.makepyfile("""
         from pytest_roundtrip._system.real import os
 
@@ -105,7 +107,7 @@ def test_a_write_that_fails_late_keeps_the_old_report_and_says_so(pytester, run_
             roundtrip([])
             os.fsync = lambda _: os.close(-1)
     """)
-    result = run_plain("--roundtrip-report=report.json")
+    result = run_here("--roundtrip-report=report.json")
     assert result.ret != pytest.ExitCode.OK
     result.stdout.fnmatch_lines_random(
         ["*can't write the report*", "*can't write the job summary*"]
@@ -157,9 +159,9 @@ class Case(unittest.TestCase):
 
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="older releases have no subtests")
-def test_a_skipped_subtest_is_not_its_tests_outcome(pytester):
+def test_a_skipped_subtest_is_not_its_tests_outcome(pytester, run_here):
     pytester.makepyfile(SUBTESTS)
-    pytester.runpytest("--roundtrip-report=report.json")
+    run_here("--roundtrip-report=report.json")
     tests = json.loads((pytester.path / "report.json").read_text())["tests"]
     assert [test["outcome"] for test in tests] == ["failed", "passed"]
 
