@@ -46,6 +46,8 @@ class Round:
             yield run_inline(self._here, codec) if codec.name in trials else result
         for codec in left.values():
             result = self._run(codec)
+            if result.is_harmful and result.source is not Source.CHILD:
+                self._hold_later_copies_to_what_is_left()
             log.debug("%s: %s (%s)", codec.name, result.source.name, result.source.value)
             yield result
 
@@ -77,6 +79,11 @@ class Round:
             return replace(run_unguarded(self._here, codec), source=tried.source)
         with predicting_crashes():
             return replace(run_inline(self._here, codec), source=tried.source)
+
+    def _hold_later_copies_to_what_is_left(self) -> None:
+        """Damage done in this process stays, and is no later serializer's loss."""
+        if "_here" in vars(self):
+            self._here = self._here.recorded_again()
 
     def print_original(self, results: Collection[SerializerResult]) -> Printed:
         """Print the original where its copies were printed, once a child has survived that."""

@@ -58,17 +58,22 @@ def merged_after_use(
     second: Results,
     filled_by_printing: set[Steps],
 ) -> Results:
+    merged = dict(first)
+    for name, result in second.items():
+        result = _with_use_if_dropped(later, codecs[name], first[name], result)
+        merged[name] = with_later_than_printing(first[name], result, filled_by_printing)
+    return merged
+
+
+def with_later_than_printing(
+    first: SerializerResult, second: SerializerResult, filled_by_printing: set[Steps]
+) -> SerializerResult:
     """Add the new findings and notes, except those on caches that printing has filled."""
 
     def counts(finding: Finding) -> bool:
         return finding.kind != "mismatch" or finding._detail.steps not in filled_by_printing
 
-    merged = dict(first)
-    for name, result in second.items():
-        result = _with_use_if_dropped(later, codecs[name], first[name], result)
-        findings, notes = filter(counts, result.findings), filter(counts, result.notes)
-        merged[name] = first[name].with_later(result, findings, notes)
-    return merged
+    return first.with_later(second, filter(counts, second.findings), filter(counts, second.notes))
 
 
 def _with_use_if_dropped(

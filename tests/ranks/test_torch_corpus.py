@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 import torch.distributed as dist
-from support import OpensWhenPrinted, check
+from support import check
 from support.corpus import SERIALIZERS, assert_verdict, before_each_dump, each_case
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux")
@@ -23,8 +23,6 @@ def one_rank(monkeypatch):
 @each_case
 @pytest.mark.usefixtures("one_rank")
 def test_a_rank_gives_the_same_verdict(monkeypatch, make, options, first):
-    if make is OpensWhenPrinted:  # as the manual says, a rank doesn't check again after printing
-        first = None
     before_each_dump(monkeypatch, lambda: dist.all_reduce(torch.ones(1)))
     report = check(make(), SERIALIZERS, **options)
     assert_verdict(report, first)

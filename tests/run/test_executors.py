@@ -15,16 +15,22 @@ from pytest_roundtrip._run import side_by_side
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard is whole only on Linux")
 
 
-@pytest.fixture(params=["inline", "one child", "side by side", "without fork"])
+@pytest.fixture(params=["inline", "one child", "side by side", "quick trials", "without fork"])
 def executor(request, monkeypatch):
     """Returns the options that choose it, and the least number of forks that it makes."""
-    if request.param == "side by side":
+    if request.param == "quick trials":
+        monkeypatch.setattr(
+            side_by_side,
+            "quick_trials",
+            lambda _, codecs: {codec.name for codec in codecs if codec.quick_trial},
+        )
+    if request.param in ("side by side", "quick trials"):
         monkeypatch.setattr(
             side_by_side, "_number_of_children", lambda _, codecs: min(2, len(codecs))
         )
     if request.param == "without fork":
         monkeypatch.delattr(os, "fork")
-    forks = {"one child": 1, "side by side": 2}.get(request.param, 0)
+    forks = {"one child": 1, "side by side": 2, "quick trials": 2}.get(request.param, 0)
     return {"crash_guard": "never" if request.param == "inline" else "always"}, forks
 
 

@@ -96,7 +96,6 @@ def test_without_the_guard_a_mutation_is_charged_to_the_first_that_does_it():
     assert mutations == [("pickle4", "obj.handle")]
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="its copy is held to the object before the change")
 def test_without_the_guard_a_later_serializer_is_not_blamed_for_a_mutation():
     report = check(BlanksAtOldProtocols(handle=1), "pickle0,pickle5", crash_guard="never")
     assert kinds(report) == {"pickle0": "mutation"}

@@ -35,7 +35,10 @@ class StepsInRanks(Steps):
         self.peers = peers = Peers(self.original.options.timeout)
         try:
             self.original = original = _settled(self.original).knowing_common_parts()
-            self.results = {n: _run(peers, original, c, tried[n]) for n, c in self.codecs.items()}
+            for name, codec in self.codecs.items():
+                self.results[name] = _run(peers, original, codec, tried[name])
+                if self.results[name].is_harmful:  # that is no later serializer's loss
+                    original = original.recorded_again()
             return self.take_the_rest()
         except BaseException as error:
             peers.leave(error)
@@ -63,6 +66,13 @@ class StepsInRanks(Steps):
         except TimedOut as error:
             printed = Printed(ended=("timeout", str(error)))
         self._update(lambda result: printing.judge(self.original, result, printed))
+        self.printed = Printed(has_changed_it=printed.has_changed_it)
+
+    def repeat_after_printing(self) -> None:
+        if any(self.peers.gather(self.printed.has_changed_it)):
+            second = self._run_again(self._as_it_is_now())
+            merged = second_round.merged_after_printing(self.results, second)
+            self.results, self.filled_by_printing = merged
 
     def record_before_use(self) -> Recording:
         record = _settled(self.original).record
@@ -70,16 +80,22 @@ class StepsInRanks(Steps):
         return record
 
     def repeat_after_use(self, before: Recording) -> None:
-        later = replace(_settled(self.original), before_use=self.original.record)
+        later = self._as_it_is_now()
         is_changed = later.record.has_hidden_state or not before.is_identical(later.record)
         if not any(self.peers.gather(is_changed)):
             return
-        for name in second_round.worth_repeating(_agreed(self.peers, self.results)):
-            blank = SerializerResult(name, Source.NEEDS_PROCESS_GROUP)
-            second = _run(self.peers, later, self.codecs[name], blank)
-            self.results[name] = self.results[name].with_later(
-                second, second.findings, second.notes
+        for name, second in self._run_again(later).items():
+            self.results[name] = second_round.with_later_than_printing(
+                self.results[name], second, self.filled_by_printing
             )
+
+    def _as_it_is_now(self) -> Original:
+        return replace(_settled(self.original), before_use=self.original.record)
+
+    def _run_again(self, later: Original) -> Results:
+        names = second_round.worth_repeating(_agreed(self.peers, self.results))
+        blanks = (SerializerResult(name, Source.NEEDS_PROCESS_GROUP) for name in names)
+        return {b.serializer: _run(self.peers, later, self.codecs[b.serializer], b) for b in blanks}
 
     def conclude(self) -> Checked:
         self.results = _agreed(self.peers, self.results)
