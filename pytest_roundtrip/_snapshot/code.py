@@ -46,6 +46,8 @@ def strings(values: Iterable[object]) -> Iterator[str]:
 
 
 def with_nested(code: CodeType) -> Iterator[CodeType]:
+    if code.co_name == "__annotate__":  # from Python 3.14; its strings are only annotated names
+        return
     yield code
     for constant in code.co_consts:
         if type(constant) is CodeType:
