@@ -43,11 +43,14 @@ def _modules_at_risk(codec: Codec, data: object) -> list[ModuleType]:
     """dill stores all globals of a module that isn't installed, and its load overwrites them."""
     if type(data) is not bytes:
         return []
-    modules = (m for m in list(sys.modules.values()) if issubclass(type(m), ModuleType))
     # An old file may hold a module that has been installed since.
     if len(data) > _MOST_SEARCHED and not codec.reads_stored_file:
-        return [m for m in modules if m is sys.modules.get("__main__") or not is_installed(m)]
-    return list(modules) if _WHOLE_MODULE in data else []
+        return [m for m in _modules() if m is sys.modules.get("__main__") or not is_installed(m)]
+    return _modules() if _WHOLE_MODULE in data else []
+
+
+def _modules() -> list[ModuleType]:
+    return [each for each in list(sys.modules.values()) if issubclass(type(each), ModuleType)]
 
 
 @contextmanager

@@ -46,11 +46,16 @@ class ForkedExecutor:
         self.borrow = None if is_on_device else borrow
         self.child: Child | None = None
         self.borrowed: Child | None = None
+        self.is_going_on = False  # the child has begun the next task by itself
 
-    def run(self, codec: Codec) -> SerializerResult:
-        """Run one serializer. The result's source says whether that is the verdict."""
-        outcome, search = self._do(codec.name), self.setup.original.search
+    def run(self, codec: Codec, following: list[str]) -> SerializerResult:
+        """Run one serializer. The result's source says whether that is the verdict.
+
+        If it is clean, the child goes on to the `following` ones, which must be asked for next.
+        """
+        outcome, search = self._do([codec.name, *following]), self.setup.original.search
         if isinstance(outcome, SerializerResult):
+            self.is_going_on = outcome.is_clean and bool(following)
             return outcome
         if isinstance(outcome, Source):
             return SerializerResult(codec.name, outcome)
@@ -106,7 +111,10 @@ class ForkedExecutor:
         while True:
             try:
                 self.child = self.child or self._start()
-                outcome = _ask(self.child, task)
+                if not self.is_going_on:
+                    self.child.send(task)
+                self.is_going_on = False
+                outcome = _answer_of(self.child)
             except ForkError as error:
                 if self.setup.original.options.crash_guard == "always":
                     raise WorkerError(f"the crash guard got no process: {error}") from error
@@ -147,8 +155,7 @@ class ForkedExecutor:
             self.setup = replace(self.setup, locks=threads.briefly_held_locks())
 
 
-def _ask(child: Child, task: Task) -> _Outcome:
-    child.send(task)
+def _answer_of(child: Child) -> _Outcome:
     waited_in: set[str] = set()
     message: Any = None
     for message in child.messages():

@@ -30,7 +30,8 @@ class QuickTrial(NamedTuple):
     serializer: str
 
 
-Task = str | QuickTrial | PrintOriginal  # a serializer's name runs that serializer
+# A list names serializers to run in turn, as long as each result `is_clean`.
+Task = list[str] | QuickTrial | PrintOriginal
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,18 @@ class ChildSetup:
         if original.is_printed_only_in_children:
             probes.run(original.record, lambda action: guard.step(f"{action} the original"))
             guard.step(READING_ORIGINAL, OWN_WORK_SECONDS)
-        original = original.recorded_again()  # what the fork itself changed is no mutation
-        while isinstance(task := receive(), Task):
+        original = original.in_a_fork()
+        while not isinstance(task := receive(), int | None):
             if isinstance(task, PrintOriginal):
                 send(printed := task.run(original, codecs, guard))
                 if printed.has_changed_it:
                     original = original.printed_in_each_child().recorded_again()
                 continue
-            codec = codecs[task] if isinstance(task, str) else codecs[task.serializer].quick_trial
-            assert codec is not None
-            result = pipeline.run_serializer(original, codec, guard, original)
-            send(replace(result, source=self._source(result, codec, guard)))
+            for codec in _codecs_of(task, codecs):
+                result = pipeline.run_serializer(original, codec, guard, original)
+                send(result := replace(result, source=self._source(result, codec, guard)))
+                if not result.is_clean:
+                    break
         guard.watch.stop()
         return task
 
@@ -116,6 +118,12 @@ class ChildSetup:
         is_from_pid = asks_for_the_pid(partial(self.original.copy_by, codec))
         guard.finish()
         return Source.CHILD_WITH_OTHER_PID if is_from_pid else Source.CHILD
+
+
+def _codecs_of(task: list[str] | QuickTrial, codecs: dict[str, Codec]) -> list[Codec]:
+    if isinstance(task, QuickTrial):
+        return list(filter(None, [codecs[task.serializer].quick_trial]))
+    return [codecs[name] for name in task]
 
 
 def start_child(setups: Sequence[ChildSetup]) -> Child:

@@ -89,6 +89,13 @@ class Original:
         """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
         return replace(self, record=self.recorder.record(self.obj, like=self.record))
 
+    def in_a_fork(self) -> "Original":
+        """Record it again, since what the fork itself changed is no mutation."""
+        again = self.recorded_again()
+        if not (self.record.unread_natives or self.is_printed_only_in_children):
+            vars(again)["sentinels"] = self.sentinels  # a search would copy each module's pages
+        return again
+
     def as_it_is_now(self) -> "Original":
         """Record it after printing or `use`. Native types that no child has tried stay unread."""
         record = self.recorder.record(self.obj, self.options.crash_guard != "never")

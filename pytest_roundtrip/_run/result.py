@@ -114,6 +114,11 @@ class SerializerResult:
     def _finding(self, kind: str, place: Place, message: str, **detail: Any) -> Finding:
         return finding_at(self.serializer, kind, place, message + self.suffix, **detail)
 
+    @property
+    def is_clean(self) -> bool:
+        """Whether a child gave the verdict and found nothing, so that it may go on unasked."""
+        return self.source is Source.CHILD and not (self.findings or self.entangled)
+
     def with_later(
         self, later: "SerializerResult", findings: Iterable[Finding], notes: Iterable[Finding] = ()
     ) -> "SerializerResult":

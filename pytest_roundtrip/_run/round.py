@@ -31,6 +31,8 @@ class Round:
         self.original, self.cleanup, self.borrow = original, cleanup, borrow
         self.codecs = {codec.name: codec for codec in codecs}
         self.needs_guard = original.needs_guard(*codecs)
+        self._printing: PrintOriginal | None = None
+        self._printed = Printed()  # what a child made of that
 
     def results(self) -> Iterator[SerializerResult]:
         """Yield each serializer's result as soon as it is known, in any order."""
@@ -44,8 +46,10 @@ class Round:
             if original.are_copies_used:
                 original.options.on_progress(codec.name)
             yield run_inline(self._here, codec) if codec.name in trials else result
-        for codec in left.values():
-            result = self._run(codec)
+        while left:
+            codec = left.pop(next(iter(left)))
+            # With `use`, this process runs hooks in between, and a child's could get in their way.
+            result = self._run(codec, [] if original.are_copies_used else [*left])
             if result.is_harmful and result.source is not Source.CHILD:
                 self._hold_later_copies_to_what_is_left()
             log.debug("%s: %s (%s)", codec.name, result.source.name, result.source.value)
@@ -64,11 +68,11 @@ class Round:
         later._forked, later.needs_guard = self._forked, True
         return later
 
-    def _run(self, codec: Codec) -> SerializerResult:
+    def _run(self, codec: Codec, following: list[str]) -> SerializerResult:
         self.original.options.on_progress(codec.name)
         if not self.needs_guard:
             return run_inline(self._here, codec)
-        tried = self._forked.run(codec)
+        tried = self._forked.run(codec, following)
         if not (tried.source.is_unguarded or tried.is_harmful):
             self.original.trust_natives()
         # What needs the process group runs later, in step with the other ranks.
@@ -85,27 +89,35 @@ class Round:
         if "_here" in vars(self):
             self._here = self._here.recorded_again()
 
-    def print_original(self, results: Collection[SerializerResult]) -> Printed:
-        """Print the original where its copies were printed, once a child has survived that."""
-        task = printing.task_for(self.original, results, self.codecs)
-        printed = self._print(task, results) if task else Printed([])
-        if not (printed.has_changed_it and printed.source is Source.CHILD):
+    def print_in_a_child(self, results: Collection[SerializerResult]) -> None:
+        """Try printing the original. Unless that changes it, the child then exits."""
+        task = self._printing = printing.task_for(self.original, results, self.codecs)
+        if task is None:
+            self._printed = Printed([])
+        elif self.needs_guard:
+            self._printed = self._forked.print_original(task)
+        if not (self._printed.has_changed_it and self._is_settled_by_children(results)):
             self._finish()
-        return printed
 
-    def _print(self, task: PrintOriginal, results: Collection[SerializerResult]) -> Printed:
-        options = self.original.options
-        printed = self._forked.print_original(task) if self.needs_guard else Printed()
-        sources = {printed.source, *(result.source for result in results)}
-        if printed.ended or options.hooks_run_only_in_children or sources == {Source.CHILD}:
+    def print_original(self, results: Collection[SerializerResult]) -> Printed:
+        """Print the original where its copies were printed, now that a child has tried it."""
+        task, printed = self._printing, self._printed
+        if task is None or self._is_settled_by_children(results):
             return printed
         print_here = partial(task.run, self._here, self.codecs)
         if not printed.source.is_unguarded:
             return print_here(Guard())
         try:
-            return in_thread(print_here, options.timeout)._replace(source=printed.source)
+            return in_thread(print_here, self.original.options.timeout)._replace(
+                source=printed.source
+            )
         except TimedOut as error:
             return printed._replace(ended=("timeout", str(error)))
+
+    def _is_settled_by_children(self, results: Collection[SerializerResult]) -> bool:
+        sources = {self._printed.source, *(result.source for result in results)}
+        only_there = self.original.options.hooks_run_only_in_children
+        return bool(self._printed.ended) or only_there or sources == {Source.CHILD}
 
     def _finish(self) -> None:
         """Let the child exit while the check goes on."""

@@ -54,7 +54,7 @@ def clean_results(
 
     def give_next(child: Child) -> str:
         name = waiting.popleft()
-        child.send(QuickTrial(name) if name in trials else name)
+        child.send(QuickTrial(name) if name in trials else [name])
         tasks[child] += 1
         return name
 

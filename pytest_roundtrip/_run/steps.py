@@ -65,6 +65,8 @@ class Steps:
             for each in self.first.results()
         }
         self.results = {name: found[name] for name in codecs}
+        if not self.needs_the_group:
+            self.first.print_in_a_child(self.results.values())
 
     def take_the_rest(self) -> Checked:
         """Take the steps that follow `run_serializers`."""

@@ -137,7 +137,7 @@ def other_threads() -> list[str]:
 def wait_for_exit(process: Process, seconds: float) -> int | None:
     deadline, pause = time.monotonic() + seconds, 0.0002
     while (status := process.status()) is None and time.monotonic() < deadline:
-        time.sleep(pause := min(pause * 1.2, 0.01))
+        time.sleep(pause := min(pause * 1.05, 0.01))
     return status
 
 
