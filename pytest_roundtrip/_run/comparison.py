@@ -65,7 +65,8 @@ def of_live_copy(
     options, record = original.options, original.compared
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found, remarks = _differences(original, codec, recording)
-    result = replace(result, remarks=(*result.remarks, *remarks))
+    if remarks:
+        result = replace(result, remarks=(*result.remarks, *remarks))
     if record.opaque and not (codec.reads_stored_file or codec.loads_into_fresh):
         _add_what_hooks_show(found, original, recording)
     _add_unseen(found, original, codec, recording)
