@@ -6,7 +6,7 @@ from types import CodeType, FunctionType
 from typing import Any, Final
 
 from .._snapshot import code, hooks, traits
-from .._snapshot.classes import find
+from .._snapshot.classes import find, until_patched
 from .._snapshot.model import NO_OBJECT, Form, Recording
 from .cells import ABSENT
 from .differences import EQUAL, Attribute, Difference
@@ -116,6 +116,7 @@ def _gives_a_value(method: CodeType, name: str) -> bool:
 _Methods = list[tuple[str, CodeType]]
 
 
+@until_patched
 def _construction_and_other_methods(cls: type) -> tuple[_Methods, _Methods]:
     """Split its code. A private method that only construction calls is part of that."""
     methods = list(code.methods(cls))

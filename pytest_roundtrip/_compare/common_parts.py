@@ -63,8 +63,8 @@ def _leads_on(part: Any, packages: list[str]) -> bool:
 
 def globals_beside(classes: Iterable[type]) -> set[int]:
     """Return the ids of the globals of these classes' modules, as a quick part of all globals."""
-    modules = set(map(module_of, classes))
-    return {id(v) for name, each in namespaces() if name in modules for v in list(each.values())}
+    modules = set(map(module_of, classes)) - {"__main__", "__mp_main__"}
+    return {id(v) for name in modules for v in list(globals_of(sys.modules.get(name)).values())}
 
 
 def memoized_by_methods(classes: Iterable[type]) -> set[int]:

@@ -20,6 +20,7 @@ _DEEPEST: Final = 3
 _ITEMS: Final = "[]"  # stands for an attribute, in a container of the library's
 
 Values = dict[tuple[str, str], str]  # a digest, by class and attribute
+Digests = dict[int, tuple[object, str]]  # by id, with the value; a test's objects share many
 
 
 def digest(text: str) -> str:
@@ -68,14 +69,18 @@ class SeenValues:
         self.is_scanned, self.recorder = is_scanned, Recorder(_MOST_PARTS)
         self.seen: dict[tuple[str, str], set[str]] = defaultdict(set)
 
-    def new_in(self, obj: object) -> Values:
+    def new_in(self, obj: object, digests: Digests) -> Values:
         """Return those of the object's and its parts' values that are still wanted."""
         found: Values = {}
         for holder in filter(lambda part: self.is_scanned(type(part)), _parts(obj)):
             items = {_ITEMS: _items(holder)} if container_of(holder) else {}
             for name, value in (_attributes(holder) | items).items():
                 seen = self.seen.get(key := (type_name(type(holder)), name), ())
-                if len(seen) < _ENOUGH_VALUES and (each := self._digest(value)) not in seen:
+                if len(seen) >= _ENOUGH_VALUES:
+                    continue
+                if id(value) not in digests:
+                    digests[id(value)] = value, self._digest(value)
+                if (each := digests[id(value)][1]) not in seen:
                     found.setdefault(key, each)
         return found
 

@@ -24,7 +24,7 @@ from .._system import time_limit
 from .._text import describe_error, plural, type_name
 from . import novelty, passing_over, selection
 from .judging import ScanJudge
-from .novelty import SeenValues, Values
+from .novelty import Digests, SeenValues, Values
 from .results import Scanned, Skipped, Subject
 from .shared_child import SharedChild
 from .suite_code import SuiteCode
@@ -114,12 +114,13 @@ class _TestScan:
     def _choose(self, variables: Mapping[str, object]) -> Iterator[_Chosen]:
         """Yield each object that has a new shape, or a value that is still wanted."""
         scanner, on_limit = self.scanner, self.scanned.limits.add
+        digests: Digests = {}
         for spelling, obj in selection.reachable(variables, on_limit):
             cls = type(obj)
             if issubclass(cls, type | ModuleType | FunctionType) or self.is_a_tests(obj):
                 continue
             if self.suite.is_scanned(cls):
-                shape, values = novelty.shape_of(obj), scanner.values.new_in(obj)
+                shape, values = novelty.shape_of(obj), scanner.values.new_in(obj, digests)
             elif cls is not selection.container_of(obj) and (
                 held := selection.held_parts(obj, self.suite, self.in_doctest, on_limit)
             ):

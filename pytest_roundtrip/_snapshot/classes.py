@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import wraps
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -11,12 +12,13 @@ from types import (
     MethodDescriptorType,
     WrapperDescriptorType,
 )
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 from weakref import finalize
 
-from .._text import module_of
+from .._text import module_of, type_name
 from .parts import Parts, Text, fact
 
+T = TypeVar("T")
 HEAP_TYPE: Final = 1 << 9
 
 # Through `type`, so that a metaclass's own attribute hooks don't run.
@@ -29,6 +31,22 @@ def fingerprint(cls: type) -> int:
     """Return a number that changes when a test adds or replaces a member of the class or a base."""
     patchable = (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE)
     return hash(tuple(tuple(map(id, members.values())) for members in patchable))
+
+
+def until_patched(compute: Callable[[type], T]) -> Callable[[type], T]:
+    """Remember the answer for each class until that changes. The answer must not hold the class."""
+    answers: dict[int, tuple[int, T]] = {}
+
+    @wraps(compute)
+    def remembered(cls: type) -> T:
+        known, now = answers.get(id(cls)), fingerprint(cls)
+        if known is None:
+            finalize(cls, answers.pop, id(cls), None)
+        if known is None or known[0] != now:
+            answers[id(cls)] = known = now, compute(cls)
+        return known[1]
+
+    return remembered
 
 
 def package_of(cls: type) -> str:
@@ -114,6 +132,8 @@ def attribute_reader(cls: type) -> Callable[[Any], Parts]:
 
 
 _slotless: Final[dict[int, bool]] = {}
+# A reader keeps its class alive, so a local class gets no lasting one.
+_readers: Final[dict[int, tuple[type, Callable[[Any], Parts]]]] = {}
 
 
 def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
@@ -126,10 +146,19 @@ def attributes(obj: object, without: Iterable[str] = ()) -> Parts:
     if _slotless[id(cls)]:
         found: Parts = dict(object.__getattribute__(obj, "__dict__"))
     else:
-        found = attribute_reader(cls)(obj)
+        found = _reader_of(cls)(obj)
     for name in without:
         found.pop(name, None)
     return found
+
+
+def _reader_of(cls: type) -> Callable[[Any], Parts]:
+    if id(cls) in _readers:
+        return _readers[id(cls)][1]
+    read = attribute_reader(cls)
+    if "<locals>" not in type_name(cls):
+        _readers[id(cls)] = cls, read
+    return read
 
 
 def is_installed(module: object) -> bool:

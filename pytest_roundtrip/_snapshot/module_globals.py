@@ -1,7 +1,7 @@
 """Which objects are globals of an imported module, or attributes of a class."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import ModuleType
 from typing import Any, Final
@@ -11,6 +11,7 @@ from . import classes
 from .parts import Text
 
 _namespace = vars(ModuleType)["__dict__"].__get__
+_SCRIPTS: Final = ("__main__", "__mp_main__")
 
 
 class GlobalName(Text):
@@ -36,7 +37,7 @@ def globals_of(module: object) -> dict[str, Any]:
 def namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
     """Without `__main__`, whose globals are a script's variables."""
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and name not in ("__main__", "__mp_main__"):
+        if issubclass(type(module), ModuleType) and name not in _SCRIPTS:
             yield name, _namespace(module)
 
 
@@ -46,7 +47,7 @@ _found_before: Final[dict[int, GlobalName | None]] = {}
 
 def _is_still_named(obj: object, name: GlobalName) -> bool:
     module, _, attribute = name.rpartition(".")
-    return globals_of(sys.modules.get(module)).get(attribute) is obj
+    return _globals_named(module).get(attribute) is obj
 
 
 class ModuleGlobals:
@@ -69,19 +70,33 @@ class ModuleGlobals:
     def name_of(self, obj: object) -> GlobalName | None:
         if (known := _found_before.get(id(obj))) and _is_still_named(obj, known):
             return known
-        if not self.holds(obj):
-            return None
         if id(obj) not in self._names:
-            names = [
-                f"{module}.{name}"
-                for module, namespace in namespaces()
-                for name, value in list(namespace.items())
-                if value is obj
-            ]
-            shown = GlobalName(min(names, key=lambda n: (n.count("."), n), default=""))
-            shown.names = frozenset(names)
-            self._names[id(obj)] = _found_before[id(obj)] = shown if names else None
+            # Its class's module comes first, since reading all of them is slow in a fork.
+            home = module_of(type(obj))
+            is_at_home = home not in _SCRIPTS and _name_among(obj, [(home, _globals_named(home))])
+            name = is_at_home or (_name_among(obj, namespaces()) if self.holds(obj) else None)
+            if name is None:
+                return None  # not remembered, since another object may get its id
+            self._names[id(obj)] = _found_before[id(obj)] = name
         return self._names[id(obj)]
+
+
+def _globals_named(module: str) -> dict[str, Any]:
+    return globals_of(sys.modules.get(module))
+
+
+def _name_among(obj: object, spaces: Iterable[tuple[str, dict[str, Any]]]) -> GlobalName | None:
+    names = [
+        f"{module}.{name}"
+        for module, namespace in spaces
+        for name, value in list(namespace.items())
+        if value is obj
+    ]
+    if not names:
+        return None
+    shown = GlobalName(min(names, key=lambda name: (name.count("."), name)))
+    shown.names = frozenset(names)
+    return shown
 
 
 class ClassAttributes:

@@ -3,28 +3,25 @@
 from collections import deque
 from types import FunctionType, MemberDescriptorType
 from typing import Any, Final
-from weakref import finalize
 
 from .._libraries import ARRAY_LIBRARIES
 from . import code
 from .classes import (
     HEAP_TYPE,
     find,
-    fingerprint,
     flags,
     is_native,
     is_stdlib,
     mro,
     namespace,
     package_of,
+    until_patched,
 )
 
 MUTABLE_CONTAINERS: Final[tuple[Any, ...]] = (dict, list, set, deque, bytearray)
 _ITERATOR_HOMES: Final = frozenset(
     {"builtins", "itertools", "collections", "_collections", "array"}
 )
-
-_scanned: Final[dict[int, tuple[int, frozenset[str]]]] = {}  # by a class's id, with its fingerprint
 
 
 def is_foundation(cls: type) -> bool:
@@ -49,18 +46,9 @@ def may_be_sentinel(cls: type) -> bool:
     )
 
 
+@until_patched  # scanning is slow for a class as large as Tensor
 def cached_names(cls: type) -> frozenset[str]:
     """Return the attributes that a descriptor fills in when they are read."""
-    # Scanning is slow for a class as large as Tensor.
-    if id(cls) not in _scanned:
-        finalize(cls, _scanned.pop, id(cls))
-    elif _scanned[id(cls)][0] == fingerprint(cls):
-        return _scanned[id(cls)][1]
-    _scanned[id(cls)] = fingerprint(cls), (names := _scan_for_cached_names(cls))
-    return names
-
-
-def _scan_for_cached_names(cls: type) -> frozenset[str]:
     names: set[str] = set()
     for members in (namespace(base) for base in mro(cls) if flags(base) & HEAP_TYPE):
         kinds = {id(type(member)): type(member) for member in members.values()}
