@@ -43,7 +43,8 @@ class ForkedExecutor:
         is_on_device = bool(staged) or original.record.is_on_a_device
         self.setup = ChildSetup(original, codecs, staged if is_on_device else None)
         self.cleanup = cleanup
-        self.borrow = None if is_on_device else borrow
+        # A child swaps the object's open files for private copies, which the next would inherit.
+        self.borrow = None if is_on_device or original.files else borrow
         self.child: Child | None = None
         self.borrowed: Child | None = None
         self.is_going_on = False  # the child has begun the next task by itself

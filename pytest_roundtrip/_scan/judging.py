@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from types import GeneratorType
+from types import FunctionType, GeneratorType, MethodType
 from typing import Final
 
 from .._report.baseline import key_of
@@ -24,6 +24,7 @@ _LIVE_CLASSES: Final = frozenset(
         *("tempfile._TemporaryFileWrapper", "multiprocessing.connection._ConnectionBase"),
     }
 )
+_MOST_WRAPPERS: Final = 8
 _IN_MEMORY: Final = ("_io.BytesIO", "_io.StringIO")
 
 
@@ -99,7 +100,19 @@ class ScanJudge:
         is_in_a_test = any(file in self.suite.files for file, _ in finding._detail.frames[-1:])
         if is_in_a_test or any(map(self.is_a_tests, parts)):
             return False
+        if finding.kind == "dump" and not finding._detail.frames and self._is_misnamed(parts[-1]):
+            return False
         return any(self.suite.is_the_packages(function_in(each) or each) for each in parts)
+
+    def _is_misnamed(self, part: object) -> bool:
+        """Say whether it wraps a test's function, and has its name without standing under it."""
+        name, wrapped = classes.attributes(part).get("__qualname__"), part
+        for _ in range(_MOST_WRAPPERS):
+            wrapped = classes.attributes(wrapped).get("__wrapped__", wrapped)
+        function = wrapped.__func__ if type(wrapped) is MethodType else wrapped
+        if not (type(function) is FunctionType and type(name) is str and self.is_a_tests(function)):
+            return False
+        return not classes.is_importable(part, function.__module__, name)
 
     def _is_another_librarys(self, finding: Finding) -> bool:
         library = finding._detail.fault_of

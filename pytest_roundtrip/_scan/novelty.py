@@ -35,6 +35,11 @@ def shape_of(obj: object) -> str:
     return digest(_outline(obj, 2))
 
 
+def classes_in(parts: list[object]) -> str:
+    """Return a digest of their classes. Objects of one shape may differ in those, further in."""
+    return digest(str(sorted({type_name(type(part)) for part in parts})))
+
+
 def _outline(value: Any, depth: int) -> str:
     cls = type(value)
     if id(cls) in ATOMS or cls is bool:
@@ -69,10 +74,13 @@ class SeenValues:
         self.is_scanned, self.recorder = is_scanned, Recorder(_MOST_PARTS)
         self.seen: dict[tuple[str, str], set[str]] = defaultdict(set)
 
-    def new_in(self, obj: object, digests: Digests) -> Values:
-        """Return those of the object's and its parts' values that are still wanted."""
+    def new_in(self, obj: object, far: list[object], digests: Digests) -> Values:
+        """Return those of the object's and its parts' values that are still wanted.
+
+        Its near parts all count, and of the others those in `far`.
+        """
         found: Values = {}
-        for holder in filter(lambda part: self.is_scanned(type(part)), _parts(obj)):
+        for holder in filter(lambda part: self.is_scanned(type(part)), [*_parts(obj), *far]):
             items = {_ITEMS: _items(holder)} if container_of(holder) else {}
             for name, value in (_attributes(holder) | items).items():
                 seen = self.seen.get(key := (type_name(type(holder)), name), ())

@@ -11,6 +11,7 @@ from typing import Final, NamedTuple
 
 from .._compare import common_parts
 from .._errors import GraphTooLargeError, OptionError
+from .._guard.harm import Refused
 from .._options.merge import Options
 from .._report.baseline import BaselineKey, key_of
 from .._run.check import ONE_AT_A_TIME, check_recorded, codecs_for
@@ -34,7 +35,7 @@ _EXTRA_SECONDS: Final = 5  # for one object in all, beyond the timeout of one st
 _MOST_SHAPES: Final = 100  # of one class
 _MOST_PARTS: Final = 100_000
 _MOST_BYTES: Final = 1 << 25
-_MOST_TRIES: Final = 20  # of one shape, whose instances all had to be skipped
+_MOST_TRIES: Final = 20  # of one shape, whose instances all gave no copy
 _STOPS_ELSEWHERE: Final = "its dump or load stops at a test's own code, or in another package"
 _VERDICTS: Final = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
 
@@ -44,6 +45,7 @@ class _Chosen(NamedTuple):
     subject: Subject
     shape: str
     is_new_shape: bool
+    contents: str  # its shape, with the classes of all its parts
     values: Values
 
 
@@ -63,7 +65,9 @@ class Scanner:
     ) -> None:
         self.suite, self.options = suite, replace(options, hooks_run_only_in_children=True)
         self.looked_for, self.on_wait = looked_for, on_wait
-        self.shapes: dict[str, set[str]] = defaultdict(set)  # by class, those that were checked
+        self.shapes: dict[str, set[str]] = defaultdict(
+            set
+        )  # by class; or contents that gave no copy
         self.values = SeenValues(suite.is_scanned)
         self.skips = Counter[tuple[str, str]]()  # by class and shape
         self.covered: set[str] = set()
@@ -108,26 +112,23 @@ class _TestScan:
             self._skip(chosen, "too large")
         except (_Skip, OptionError) as why:
             self._skip(chosen, str(why))
-        except Exception as error:
+        except (Exception, Refused) as error:
             self.scanned.errors.add(f"the check of {name} raised {describe_error(error)}")
 
     def _choose(self, variables: Mapping[str, object]) -> Iterator[_Chosen]:
         """Yield each object that has a new shape, or a value that is still wanted."""
-        scanner, on_limit = self.scanner, self.scanned.limits.add
+        scanner = self.scanner
         digests: Digests = {}
-        for spelling, obj in selection.reachable(variables, on_limit):
+        for spelling, obj in selection.reachable(variables, self.scanned.limits.add):
             cls = type(obj)
             if issubclass(cls, type | ModuleType | FunctionType) or self.is_a_tests(obj):
                 continue
-            if self.suite.is_scanned(cls):
-                shape, values = novelty.shape_of(obj), scanner.values.new_in(obj, digests)
-            elif cls is not selection.container_of(obj) and (
-                held := selection.held_parts(obj, self.suite, self.in_doctest, on_limit)
-            ):
-                shape, values = novelty.digest(str(sorted({*map(_kind_of, held)}))), {}
-            else:
+            if (outline := self._outline(obj)) is None:
                 continue
-            shapes = scanner.shapes[type_name(cls)]
+            (shape, held), shapes = outline, scanner.shapes[type_name(cls)]
+            if (contents := shape + novelty.classes_in(held)) in shapes:
+                continue
+            values = scanner.values.new_in(obj, held, digests) if self.suite.is_scanned(cls) else {}
             if (is_new := shape not in shapes) or values:
                 identity = shape if is_new else novelty.digest(f"{shape}{values}")
                 subject = Subject(type_name(cls), identity, spelling)
@@ -137,15 +138,29 @@ class _TestScan:
                     continue
                 shapes.add(shape)
                 scanner.values.add(values)
-                yield _Chosen(obj, subject, shape, is_new, values)
+                yield _Chosen(obj, subject, shape, is_new, contents, values)
+
+    def _outline(self, obj: object) -> tuple[str, list[object]] | None:
+        """Return its shape and some of its parts, unless it has nothing of the library's."""
+        if self.suite.is_scanned(type(obj)):
+            held = selection.one_of_each_class(obj, self.suite, self.in_doctest)
+            return novelty.shape_of(obj), held
+        if type(obj) is selection.container_of(obj):
+            return None
+        held = selection.held_parts(obj, self.suite, self.in_doctest, self.scanned.limits.add)
+        return (novelty.digest(str(sorted({*map(_kind_of, held)}))), held) if held else None
 
     def _has_second(self, values: Values) -> bool:
         return any(self.scanner.values.seen.get(key) for key in values)
 
     def _skip(self, chosen: _Chosen, why: str) -> None:
         self.scanned.skipped.append(Skipped(why, _names_of(type(chosen.obj))))
+        self._want_another(chosen)
+
+    def _want_another(self, chosen: _Chosen) -> None:
+        """No copy of it was compared, so its shape and values are left to another object."""
         self.scanner.skips[key := (chosen.subject.cls, chosen.shape)] += 1
-        if self.scanner.skips[key] < _MOST_TRIES:  # another one like it may do
+        if self.scanner.skips[key] < _MOST_TRIES:
             self.scanner.values.discard(chosen.values)
             if chosen.is_new_shape:
                 self.scanner.shapes[chosen.subject.cls].discard(chosen.shape)
@@ -169,6 +184,7 @@ class _TestScan:
         original, results = setup.original, checked.results
         if unguarded := [each.source for each in results if each.source not in _VERDICTS]:
             raise _Skip(unguarded[0].value)
+        has_copy = any(each.loaded for each in results)
         if original.record.unread_natives and not any(each.is_harmful for each in results):
             original = original.recorded_again() if any(r.findings for r in results) else original
         if all((name, key_of(f)) in scanner.proven for each in results for f in each.findings):
@@ -179,6 +195,9 @@ class _TestScan:
             self.scanned.errors.add(f"reading an object of {name} ran out of time")
         if judge.has_stopped_elsewhere and not found:
             raise _Skip(_STOPS_ELSEWHERE)
+        if not has_copy:
+            self._want_another(chosen)
+            scanner.shapes[name].add(chosen.contents)  # one that holds the same would fail alike
         scanner.proven.update((name, f.key) for f in found if f.effect and not f.blame.is_indirect)
         self.scanned.checked[chosen.subject] = found
         self.scanned.looked_for |= scanner.looked_for(checked)

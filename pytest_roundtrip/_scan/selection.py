@@ -4,7 +4,7 @@ import gc
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from itertools import filterfalse, islice
+from itertools import islice
 from types import CodeType, CoroutineType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
@@ -17,6 +17,7 @@ MOST_ITEMS: Final = 50  # of one container
 _DEEPEST: Final = 3
 _CONTAINERS: Final[tuple[Any, ...]] = (dict, list, tuple, set, frozenset, deque)
 ATOMS: Final = frozenset(map(id, (int, float, complex, str, bytes, type(None))))
+_PLAIN: Final = frozenset(map(id, _CONTAINERS))
 _LIMIT: Final = (
     f"containers were searched only {_DEEPEST} deep and {MOST_ITEMS} items wide, "
     f"or for {_MOST_LOOKED_AT:,} objects in all"
@@ -90,19 +91,34 @@ def held_parts(
     obj: object, suite: SuiteCode, in_doctest: bool, on_limit: Callable[[str], None]
 ) -> list[object]:
     """Return the scanned package's instances and functions that another package's object holds."""
-    found, level, seen = list[object](), [obj], {id(obj)}
-    while level := [part for part in level if _leads_on(part, suite, in_doctest)]:
-        if len(seen) > _MOST_LOOKED_AT:
-            on_limit(_HOLDERS_LIMIT)
-            break
-        held = (part for part in gc.get_referents(*level) if id(type(part)) not in ATOMS)
-        fresh = {id(part): part for part in islice(held, _MOST_LOOKED_AT) if id(part) not in seen}
-        seen.update(fresh)
-        found += filter(suite.is_the_packages, fresh.values())
-        level = list(filterfalse(suite.is_the_packages, fresh.values()))
-    return found
+    parts = _parts_in(obj, lambda part: not suite.is_the_packages(part), suite, in_doctest)
+    if len(parts) > _MOST_LOOKED_AT:
+        on_limit(_HOLDERS_LIMIT)
+    return list(filter(suite.is_the_packages, parts))
+
+
+def one_of_each_class(obj: object, suite: SuiteCode, in_doctest: bool) -> list[object]:
+    """Return the nearest part of each class that the object holds, at any depth."""
+    parts = _parts_in(obj, lambda _: True, suite, in_doctest)
+    return list({id(type(part)): part for part in reversed(parts)}.values())
+
+
+def _parts_in(
+    obj: object, is_entered: Callable[[object], bool], suite: SuiteCode, in_doctest: bool
+) -> list[object]:
+    """Return what it holds, the nearest first, until there are too many."""
+    found, level = {id(obj): obj}, [obj]
+    while len(found) <= _MOST_LOOKED_AT and level:
+        referents = gc.get_referents(*(p for p in level if _leads_on(p, suite, in_doctest)))
+        held = islice((p for p in referents if id(type(p)) not in ATOMS), _MOST_LOOKED_AT)
+        fresh = {id(part): part for part in held if id(part) not in found}
+        found.update(fresh)
+        level = list(filter(is_entered, fresh.values()))
+    return list(found.values())[1:]
 
 
 def _leads_on(part: object, suite: SuiteCode, in_doctest: bool) -> bool:
     """Keep the search from running through code, or a logger, into the whole process."""
+    if id(type(part)) in _PLAIN:
+        return True
     return not (issubclass(type(part), _ENDS) or suite.is_a_tests(part, in_doctest))

@@ -1,7 +1,7 @@
 """Tell a test's own code from the library's. A failure in the first is not the library's fault."""
 
 import sys
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
 from .._snapshot.classes import is_importable, is_native, mro
@@ -46,14 +46,15 @@ class SuiteCode:
         return f"{name}.".startswith(self.prefixes) and not self._has_module(name)
 
     def is_a_tests(self, part: object, in_doctest: bool) -> bool:
-        """Say whether it is a mock, or a test's own class or function, or an instance of one."""
+        """Say whether it is a mock, or a test's own class, instance, function or generator."""
+        if type(part) is GeneratorType:
+            return self._has_code(part.gi_code)
         is_definition = type(part) is FunctionType or issubclass(type(part), type)
         return self._defines(part if is_definition else type(part), in_doctest)
 
     def _defines(self, definition: Any, in_doctest: bool) -> bool:
         if type(definition) is FunctionType:
-            file = definition.__code__.co_filename
-            is_written_there = file.startswith("<doctest") or file in self.files
+            is_written_there = self._has_code(definition.__code__)
             return is_written_there or self._has_module(str(definition.__module__))
         module, name = module_of(definition), definition.__qualname__
         if any(
@@ -64,6 +65,9 @@ class SuiteCode:
         # A doctest's classes claim the module that it documents.
         is_hidden = not (is_native(definition) or is_importable(definition, module, name))
         return in_doctest and is_hidden and "<locals>" not in name
+
+    def _has_code(self, code: CodeType) -> bool:
+        return code.co_filename.startswith("<doctest") or code.co_filename in self.files
 
     def _has_module(self, name: str) -> bool:
         if name not in self._by_module:

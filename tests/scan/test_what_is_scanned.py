@@ -99,3 +99,34 @@ def test_an_error_of_the_scans_own_fails_the_run(scan, monkeypatch):
     monkeypatch.setattr(judging.ScanJudge, "all", lambda *_: 1 / 0)
     (error,) = scan("label = shop.Label(1, 2)", fails=True)["errors"]
     assert error.startswith("the check of shop.Label raised ZeroDivisionError")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_part_far_inside_is_seen_in_any_order(scan, order):
+    nested = "basket = shop.Basket([[[[[{}]]]]])".format
+    found = scan(*[nested(1), nested(2), nested(3), nested("shop.Discount(0.5)")][::order])
+    assert places(found) == [("shop.Discount", "rate")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_object_that_gives_no_copy_hides_no_other(scan, order):
+    holding = "basket = shop.Basket([[[shop.Discount(0.5), {}]]])".format
+    found = scan(*[holding("threading.Lock()"), holding("set()")][::order])
+    assert sorted(cls for cls, _ in places(found)) == ["shop.Basket", "shop.Discount"]
+
+
+def test_a_tests_own_generator_is_no_fault(scan):
+    assert places(scan("basket = shop.Basket(n for n in 'a'); list(basket.table)")) == []
+
+
+def test_a_wrapper_with_the_name_of_a_tests_local_function_is_no_fault(scan):
+    assert places(scan("counted = shop.Counted(shop.Counted(lambda: 1))")) == []
+    assert places(scan("counted = shop.Counted(shop.rounder)")) == [("shop.Counted", "")]
+
+
+def test_each_object_that_holds_a_file_is_kept_from_harming_it(scan, pytester):
+    body = "file = open('log', 'w+'); file.write('x'); a, b = shop.Basket(file), shop.Wiper(file)"
+    found = scan(f"{body}; pytest.files = getattr(pytest, 'files', []) + [file]")
+    pytest.files.pop().close()
+    assert (pytester.path / "log").read_text() == "x"
+    assert [each["kinds"] for each in found["findings"]] == [["mutation"]]

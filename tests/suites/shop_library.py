@@ -299,3 +299,22 @@ class Slow:
 class Stuck:
     def __reduce__(self):
         time.sleep(600)
+
+
+class Counted:
+    """Is pickled by its function's name, as `lru_cache` is."""
+
+    def __init__(self, function):
+        functools.update_wrapper(self, function)
+
+    def __reduce__(self):
+        return self.__qualname__
+
+
+class Wiper:
+    def __init__(self, file):
+        self.file = file
+
+    def __reduce__(self):
+        os.remove(os.path.join(".", "".join("log")))
+        return Wiper, (None,)
