@@ -110,8 +110,9 @@ def test_a_part_far_inside_is_seen_in_any_order(scan, order):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_an_object_that_gives_no_copy_hides_no_other(scan, order):
-    holding = "basket = shop.Basket([[[shop.Discount(0.5), {}]]])".format
-    found = scan(*[holding("threading.Lock()"), holding("set()")][::order])
+    holding = "basket = shop.Basket([{}, shop.Discount({}), [[{}]]])".format
+    locked = [holding(n, n / 2, "threading.Lock()") for n in range(3)]
+    found = scan(*[*locked, holding(3, 0.5, "set()")][::order])
     assert sorted(cls for cls, _ in places(found)) == ["shop.Basket", "shop.Discount"]
 
 
