@@ -43,14 +43,14 @@ class _Difference(NamedTuple):
     text: str
 
 
-class Cause(NamedTuple):
+class FirstDifference(NamedTuple):
     headline: str
     message: str
     advice: str
     subjects: Sequence[str] = ()  # what was seen to differ
 
 
-def find(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> Cause | None:
+def find(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> FirstDifference | None:
     """Explain why the runs ended differently, if their steps show it. Each rank has its own."""
     pairs = _pairs(first, resumed, tolerance)
     partings = [number for pair in pairs if (number := pair.parting()) is not None]
@@ -63,7 +63,9 @@ def find(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> Caus
     return _of_ranks(min(partings), ranks, len(pairs))
 
 
-def at_the_start(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> Cause | None:
+def at_the_start(
+    first: list[Steps], resumed: list[Steps], tolerance: Tolerance
+) -> FirstDifference | None:
     """Hold a resumed run only to its weights and state as it begins, and then to the schedule."""
     pairs = _pairs(first, resumed, tolerance)
     for offset in range(len(pairs[0].resumed)):
@@ -91,7 +93,7 @@ def _pairs(first: list[Steps], resumed: list[Steps], tolerance: Tolerance) -> li
     return [_RunsOnOtherRanks(_joined(first), _joined(resumed), tolerance)]
 
 
-def _of_ranks(number: int, ranks: dict[_Difference, list[int]], count: int) -> Cause:
+def _of_ranks(number: int, ranks: dict[_Difference, list[int]], count: int) -> FirstDifference:
     texts = [each.text + _on(found, count) for each, found in ranks.items()]
     return _cause(number + 1, list(dict.fromkeys(each.subject for each in ranks)), texts)
 
@@ -100,9 +102,9 @@ def _on(ranks: list[int], count: int) -> str:
     return "" if len(ranks) == count else f" on {', '.join(f'rank {rank}' for rank in ranks)}"
 
 
-def _cause(step: int, subjects: list[str], texts: list[str]) -> Cause:
+def _cause(step: int, subjects: list[str], texts: list[str]) -> FirstDifference:
     if not subjects:
-        return Cause(
+        return FirstDifference(
             f"the runs part at step {step}",
             f"at optimizer step {step}: the update differs",
             _UNSEEN,
@@ -110,7 +112,7 @@ def _cause(step: int, subjects: list[str], texts: list[str]) -> Cause:
     verb = "differs" if len(subjects) == 1 and not subjects[0].endswith("weights") else "differ"
     equal = [f"the {name}" for name in ("weights", "optimizer") if name not in subjects]
     advice = f"Nothing differed until then in {' or '.join(equal)}. " if equal else ""
-    return Cause(
+    return FirstDifference(
         f"{_listed([f'the {subject}' for subject in subjects])} {verb} at step {step}",
         f"at optimizer step {step}: {'; '.join(texts)}",
         advice + " ".join(_QUESTIONS[subject] for subject in subjects),
@@ -188,12 +190,12 @@ class _Runs:
                 return number
         return None
 
-    def other_length(self) -> Cause | None:
+    def other_length(self) -> FirstDifference | None:
         before, after = len(self.first), self.start + len(self.resumed)
         if before == after:
             return None
         message = f"the number of steps differs: {before:,} became {after:,}"
-        return Cause(
+        return FirstDifference(
             f"it takes {plural(after, 'step')} in all, and not {before:,}",
             message,
             _QUESTIONS["number of steps"],

@@ -22,7 +22,7 @@ _HELD_BY_FUNCTIONS: Final = ("__closure__", "__defaults__", "__kwdefaults__")
 _ADDRESS: Final = re.compile(r"0x[0-9a-f]{6,}")
 
 
-class Change(NamedTuple):
+class ResultChange(NamedTuple):
     place: Place
     message: str
     role: Role
@@ -48,9 +48,11 @@ class _Pair(NamedTuple):
     detour: int = 0
 
 
-def of_results(first: Ending, second: Ending, ignore: Ignore, tolerance: Tolerance) -> list[Change]:
+def of_results(
+    first: Ending, second: Ending, ignore: Ignore, tolerance: Tolerance
+) -> list[ResultChange]:
     """Return the differences. Sharing, order and the kind of a container don't count."""
-    walk = _Walk(first, second, ignore, tolerance)
+    walk = _ResultWalk(first, second, ignore, tolerance)
     found = list(walk.run(RESULT, RESULT, Place("result", progress=ignore.start)))
     walk.leave_out_all_below(RESULT)  # or a part that is ignored there would come up again
     theirs = _numbered(second.optimizers)
@@ -70,11 +72,11 @@ def _numbered(optimizers: list[object]) -> dict[tuple[str, int], int]:
 
 def of_files(
     first: Ending, second: Ending, place: Place, ignore: Ignore, tolerance: Tolerance
-) -> list[Change]:
-    return list(_Walk(first, second, ignore, tolerance).run(RESULT, RESULT, place))
+) -> list[ResultChange]:
+    return list(_ResultWalk(first, second, ignore, tolerance).run(RESULT, RESULT, place))
 
 
-class _Walk:
+class _ResultWalk:
     def __init__(self, first: Ending, second: Ending, ignore: Ignore, tolerance: Tolerance) -> None:
         self.first, self.second, self.ignore, self.tolerance = first, second, ignore, tolerance
         self.left, self.right = first.snapshot, second.snapshot
@@ -89,7 +91,7 @@ class _Walk:
         self.functions = deque[_Pair]()  # their closures come last of all
         self.one_sided: list[_Pair] = []
 
-    def run(self, first: int, second: int, place: Place) -> Iterator[Change]:
+    def run(self, first: int, second: int, place: Place) -> Iterator[ResultChange]:
         self._queue(_Pair(first, second, place), first, second, place)
         while self.pending or self.unordered or self.functions:
             if self.pending:
@@ -122,7 +124,7 @@ class _Walk:
         if not same_atom(*self._cells(pair)):
             heappush(self.pending, (detour, next(self.order), pair))
 
-    def _compare(self, pair: _Pair) -> Iterator[Change]:
+    def _compare(self, pair: _Pair) -> Iterator[ResultChange]:
         if is_ignored(pair.place, self.ignore):
             self._skip(pair)
             return
@@ -148,7 +150,7 @@ class _Walk:
         if is_node(before) and is_node(after):  # or another path would report it after all
             self.visited.add((before[0], after[0]))
 
-    def _nodes(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
+    def _nodes(self, pair: _Pair, i: int, j: int) -> Iterator[ResultChange]:
         form, other = self.left.forms[i], self.right.forms[j]
         whole, other_whole = self.first.wholes.get(i), self.second.wholes.get(j)
         if whole or other_whole:
@@ -200,13 +202,13 @@ class _Walk:
                 if label in theirs and getattr(label, "name", "").startswith(_HELD_BY_FUNCTIONS):
                     self._queue(pair, at, theirs[label], pair.place.part(label))
 
-    def _items(self, pair: _Pair, i: int, j: int) -> Iterator[Change]:
+    def _items(self, pair: _Pair, i: int, j: int) -> Iterator[ResultChange]:
         size, new_size = len(self.left.children(i)), len(self.right.children(j))
         is_log = size > new_size > 0 and i in self.first.logs
         skipped = size - new_size if is_log else 0
         if is_log:
             message = f"has {new_size:,} of the first run's {size:,} items, as a log does"
-            yield Change(pair.place, message, Role.NOTE)
+            yield ResultChange(pair.place, message, Role.NOTE)
         for index in range(skipped, max(size, new_size)):
             first = self.left.starts[i] + index if index < size else None
             second = self.right.starts[j] + index - skipped if index - skipped < new_size else None
@@ -229,7 +231,7 @@ class _Walk:
             if pair.place.style is not Style.ASPECTS:
                 self._queue(pair, first, second, place)
 
-    def _arrays(self, pair: _Pair, mine: Any, theirs: Any) -> Iterator[Change]:
+    def _arrays(self, pair: _Pair, mine: Any, theirs: Any) -> Iterator[ResultChange]:
         if mine is None or theirs is None:
             yield from self._values(pair, *self._cells(pair))
             return
@@ -243,7 +245,7 @@ class _Walk:
                     pair._replace(place=pair.place.part(fact(name))), before, after
                 )
 
-    def _values(self, pair: _Pair, before: Cell, after: Cell) -> Iterator[Change]:
+    def _values(self, pair: _Pair, before: Cell, after: Cell) -> Iterator[ResultChange]:
         sides = (self.left, before), (self.right, after)
         if not same_atom(before, after) and (found := describe(*sides, pair.place, self.tolerance)):
             texts = {_ADDRESS.sub("", each) for each in (before, after) if type(each) is str}
@@ -264,13 +266,13 @@ class _Walk:
         sides = (self.first, pair.first), (self.second, pair.second)
         return max(ending.role_at(at) for ending, at in sides if at is not None)
 
-    def _change(self, pair: _Pair, message: str, role: Role) -> Change:
+    def _change(self, pair: _Pair, message: str, role: Role) -> ResultChange:
         is_split = (
             pair.first in self.first.split_by_rank or pair.second in self.second.split_by_rank
         )
-        return Change(pair.place, message, role, message, is_split_by_rank=is_split)
+        return ResultChange(pair.place, message, role, message, is_split_by_rank=is_split)
 
-    def _whole_parts(self, pair: _Pair, paired: tuple[set[int], set[int]]) -> Change | None:
+    def _whole_parts(self, pair: _Pair, paired: tuple[set[int], set[int]]) -> ResultChange | None:
         """Describe a part that only one run has. It has the highest role of all that it holds."""
         before, after = self._cells(pair)
         if (

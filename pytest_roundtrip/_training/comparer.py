@@ -24,7 +24,7 @@ from .._system.child import Step
 from .._system.real import os, pickle
 from .._text import describe_error, plural
 from . import compare_results, contents, endings, names, packages
-from .compare_results import Change
+from .compare_results import ResultChange
 from .contents import Piece
 from .endings import RESULT, Ending
 from .roles import Role
@@ -47,8 +47,8 @@ class Request(NamedTuple):
     new: list[str]  # the files in the folder that the first run lacks
 
 
-class Answer(NamedTuple):
-    changes: list[Change]
+class Compared(NamedTuple):
+    changes: list[ResultChange]
     unread: list[str]  # files that differ, and that no library could read
     remarks: list[str]
     unused_ignores: frozenset[str]
@@ -96,7 +96,7 @@ class _Comparer:
             keys = {cell for cell in snapshot.cells if type(cell) is str}
             self.unused = _unmatched(snapshot, self.unused - keys - {"optimizer"})
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: Request) -> Compared:
         changes, unread, stand_ins = list(self._of_endings(request)), [], dict[str, Any]()
         for file in request.differing:
             if (ending := self.first_file(file)) is None:
@@ -108,9 +108,9 @@ class _Comparer:
             for rank, ending in enumerate(self.first)
             if ending.shards.keys() - ending.wholes.keys()
         ]
-        return Answer(_capped(changes), unread, remarks, self.unused - self.ignore.used)
+        return Compared(_capped(changes), unread, remarks, self.unused - self.ignore.used)
 
-    def _of_endings(self, request: Request) -> Iterator[Change]:
+    def _of_endings(self, request: Request) -> Iterator[ResultChange]:
         """On another number of ranks, only rank 0 has a match."""
         theirs = _read_endings(request.endings)
         is_alike = len(theirs) == len(self.first)
@@ -146,11 +146,11 @@ class _Comparer:
 
     def _of_file(
         self, name: str, first: Ending, new: Sequence[str], stand_ins: dict[str, Any]
-    ) -> list[Change]:
+    ) -> list[ResultChange]:
         place = Place(name, trail=((), f"[{name!r}]"))
         own = self._read(os.path.join(self.job.folder, name))
         if isinstance(own, str):
-            found = [Change(place, own, Role.ARRAY, is_in_both=False)]
+            found = [ResultChange(place, own, Role.ARRAY, is_in_both=False)]
         else:
             found = [each for each in self._between(first, own, place) if each.is_in_both]
         if any(change.role >= Role.ARRAY for change in found):
@@ -165,14 +165,16 @@ class _Comparer:
                     break
         return [change._replace(file=name) for change in found]
 
-    def _between(self, first: Ending, second: Ending, place: Place) -> list[Change]:
+    def _between(self, first: Ending, second: Ending, place: Place) -> list[ResultChange]:
         ignore = Ignore(self.ignore.names)
         found = compare_results.of_files(first, second, place, ignore, self.job.tolerance)
         self.ignore.used |= ignore.used
         counted = (each for each in found if each.role > Role.NOTE)
         return [each for each in counted if self.job.is_exact or not each.is_in_both]
 
-    def _as_stand_in(self, first: Ending, other: Ending | str, place: Place) -> list[Change] | None:
+    def _as_stand_in(
+        self, first: Ending, other: Ending | str, place: Place
+    ) -> list[ResultChange] | None:
         """Return its other differences, if it has the same keys and arrays."""
         if isinstance(other, str) or _keys(first.snapshot) != _keys(other.snapshot):
             return None
@@ -215,7 +217,7 @@ def _read_endings(paths: list[str | None]) -> list[Ending]:
     return found
 
 
-def _capped(changes: list[Change]) -> list[Change]:
+def _capped(changes: list[ResultChange]) -> list[ResultChange]:
     counts, kept = Counter[Role](), []
     for change in changes:
         counts[change.role] += 1

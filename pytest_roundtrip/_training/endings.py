@@ -118,20 +118,20 @@ def _is_pointer(cls: type) -> bool:
 def _pickled(obj: Any) -> dict[str, object]:
     reduced, error = attempt(obj.__reduce_ex__, 4)
     if error is not None or isinstance(reduced, str):
-        return {"state": Unreadable()}
+        return {"state": UnreadState()}
     state = (*reduced, None)[2]
     parts = state if type(state) is dict else {"state": state}
     # Without a hook of its own, it gives just the address again.
-    kept = {n: Unreadable() if _is_pointer(type(v)) else v for n, v in parts.items()}
+    kept = {n: UnreadState() if _is_pointer(type(v)) else v for n, v in parts.items()}
     return {"arguments": tuple(each for each in reduced[1] if each is not type(obj)), **kept}
 
 
-class Unreadable:
+class UnreadState:
     """Stands for state that can't be had."""
 
 
 def _unreadable(record: Recording, ending: Ending) -> Iterator[tuple[str, bool]]:
-    marks = {n for n, obj in enumerate(record.objects) if type(obj) is Unreadable}
+    marks = {n for n, obj in enumerate(record.objects) if type(obj) is UnreadState}
     holders = (n for n in record.labels if marks and not marks.isdisjoint(record.child_nodes(n)))
     counted = {c[0] for p in ending.roles if is_node(c := record.cells[p])}
     returned = {c[0] for p in roles.returned(record) if is_node(c := record.cells[p])}

@@ -21,8 +21,8 @@ from .._text import clip
 from .._worker.client import IMPORT_SECONDS
 from .._worker.import_environment import ImportEnvironment
 from . import cause, contents, names, ranks, steps
-from .compare_results import Change
-from .comparer import Answer, ComparerJob, FindReadable, FirstFile, Request
+from .compare_results import ResultChange
+from .comparer import Compared, ComparerJob, FindReadable, FirstFile, Request
 from .contents import Contents, Folder, Pack, State
 from .home import Home
 from .job import RunJob
@@ -57,9 +57,9 @@ class Outcome:
     steps: list[cause.Steps]  # by rank; kept only for a run that others continue
     work: int | None  # its steps with a rate above 0, or else its closes, where that is known
     ended: float = field(default_factory=time.monotonic)
-    changes: list[Change] = field(default_factory=list)
-    why: cause.Cause | None = None  # where its steps part from its parent's
-    loose: cause.Cause | None = None  # what exact=False objects to
+    changes: list[ResultChange] = field(default_factory=list)
+    why: cause.FirstDifference | None = None  # where its steps part from its parent's
+    loose: cause.FirstDifference | None = None  # what exact=False objects to
     does_all_again: bool = False
 
 
@@ -209,7 +209,7 @@ class Engine:
             return outcome
         paths = _ending_files(run)
         differing, new = self._files_to_compare(run)
-        answer: Answer = self._ask(Request(paths if self.own.exact else [], differing, new))
+        answer: Compared = self._ask(Request(paths if self.own.exact else [], differing, new))
         for path in filter(None, paths):
             os.unlink(path)
         self.unread.update(answer.unread)
@@ -230,7 +230,7 @@ class Engine:
         if left and not outcome.work:
             message = f"it takes no step, though {left:,} were left"
             place = Place("optimizer", trail=((), ".optimizer"))
-            outcome.changes.append(Change(place, message, Role.STATE))
+            outcome.changes.append(ResultChange(place, message, Role.STATE))
         if not self.own.exact or any(change.role > Role.NOTE for change in outcome.changes):
             outcome.why = cause.find(*runs) if outcome.work else None
             outcome.loose = cause.at_the_start(*runs) if outcome.work else None

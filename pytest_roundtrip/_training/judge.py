@@ -12,7 +12,7 @@ from .._snapshot.places import Place
 from .._system.real import time
 from .._text import clip, plural
 from . import cause, names
-from .compare_results import Change
+from .compare_results import ResultChange
 from .engine import NOTHING_COMPARED, Engine, Outcome
 from .launch import Failure
 from .roles import Role
@@ -44,7 +44,7 @@ class Fault(NamedTuple):
     kind: Any
     place: Place
     text: str
-    change: Change | None = None
+    change: ResultChange | None = None
 
 
 class Judged(NamedTuple):
@@ -67,7 +67,7 @@ class Verdict(NamedTuple):
     passed: dict[str, str] = {}  # noqa: RUF012  # by serializer, what there is to say of that
 
 
-def _key(change: Change) -> tuple[object, ...]:
+def _key(change: ResultChange) -> tuple[object, ...]:
     """Return what is equal for one value in two runs, and in two files of a kind."""
     steps = change.place.steps()
     where = (names.kind_of(change.file), *steps[1:]) if change.file else steps
@@ -124,7 +124,7 @@ class Judge:
         self._unbroken = self._unbroken or self._repeated(self.engine.first)
         return self._unbroken
 
-    def beyond_chance(self, outcome: Outcome) -> list[Change]:
+    def beyond_chance(self, outcome: Outcome) -> list[ResultChange]:
         """Return the changes of a run that has started anew, less those that any such run has."""
         by_chance = set(map(_key, self.unbroken.changes))
         if all(change.role < Role.ARRAY for change in self.unbroken.changes):
@@ -145,7 +145,7 @@ class Judge:
             self.engine.remark(f"a second run {where} failed: {failure.message}")
         return again
 
-    def of(self, outcome: Outcome, changes: Iterable[Change], serializer: str) -> Judged:
+    def of(self, outcome: Outcome, changes: Iterable[ResultChange], serializer: str) -> Judged:
         """Say what is wrong with the run, given those of its changes that count."""
         if failure := outcome.run.failure:
             fault = Fault(failure.kind, Place("result"), failure.message)
@@ -170,7 +170,7 @@ class Judge:
         return Judged(outcome, [fault], f"it {STARTS_AGAIN}", (advice,), has_cause=True)
 
     def _faults(
-        self, outcome: Outcome, changes: Iterable[Change], serializer: str
+        self, outcome: Outcome, changes: Iterable[ResultChange], serializer: str
     ) -> Iterator[Fault]:
         """Yield each part's difference once, with the arrays first. The rest become notes."""
         found: dict[object, Fault] = {}
@@ -192,7 +192,7 @@ class Judge:
         return iter(found.values())
 
     @staticmethod
-    def where(outcome: Outcome, change: Change | None) -> str:
+    def where(outcome: Outcome, change: ResultChange | None) -> str:
         is_one_ranks = change and not change.file and outcome.run.size > 1
         return outcome.start.name + (f", rank {change.rank}" if change and is_one_ranks else "")
 
@@ -241,7 +241,7 @@ class Judge:
         )
 
 
-def _with_cause(outcome: Outcome, faults: list[Fault], why: cause.Cause) -> Judged:
+def _with_cause(outcome: Outcome, faults: list[Fault], why: cause.FirstDifference) -> Judged:
     counts = [f"{clip(f.place.path, 160)}: {clip(f.text, 80)}" for f in faults if _is_a_count(f)]
     headline, advice = why.headline, [why.advice]
     if not why.subjects:  # the steps show only where the runs part, so the ends may add to that

@@ -12,6 +12,7 @@ from .._system import files, processes
 from .._system.channel import Channel, readable
 from .._system.child import Child
 from .._system.real import os, pickle
+from . import nesting
 from .import_environment import ImportEnvironment
 from .jobs import Abort, Branch, End, Fork, Job, Status, Work
 from .warm_imports import Imports
@@ -99,6 +100,7 @@ class Interpreter:
             raise EOFError
 
     def _start(self, function: str, timeout: float) -> Child:
+        nesting.refuse_during_an_import()
         seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
         variables = self.variables or {**os.environ, "PYTHONHASHSEED": seed}
         return start_python(["-c", _PROGRAM.format(function), *sys.path], variables, timeout)

@@ -18,7 +18,7 @@ from .._system.channel import Channel, readable
 from .._system.child import Child, serve
 from .._system.processes import Process
 from .._system.real import time
-from . import import_effects
+from . import import_effects, nesting
 from .jobs import Abort, Branch, End, Fork, Status, do_job
 from .warm_imports import Imports, Stamps, editable_files, stamps
 
@@ -39,6 +39,7 @@ def serve_forks() -> NoReturn:
 
 def _set_up() -> Channel:
     faulthandler.enable(all_threads=False)
+    nesting.mark_as_another_interpreter()
     return Channel.from_standard_streams()
 
 

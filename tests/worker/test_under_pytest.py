@@ -81,3 +81,30 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
     return condition()
+
+
+@pytest.mark.parametrize(
+    "call", ["assert_roundtrip(Plain(), protocols=5, new_process=True)", "assert_restarts(train)"]
+)
+def test_a_check_during_an_import_starts_no_chain_of_interpreters(pytester, call):
+    pytester.makepyfile(
+        eager=f"""
+        import pathlib, pytest_roundtrip
+
+        class Plain:
+            pass
+
+        def train(folder):
+            (folder / "model").write_text("done")
+
+        with pathlib.Path(__file__).with_name("imports").open("a") as imports:
+            imports.write(".")
+            if imports.tell() < 20:  # so that this test ends, even if the guard is broken
+                imports.flush()
+                pytest_roundtrip.{call}
+        """
+    )
+    result = pytester.run(sys.executable, "-c", "import eager", timeout=100)
+    assert result.ret == 1
+    assert "eager makes a check as it is imported" in result.stderr.str()
+    assert len((pytester.path / "imports").read_text()) < 20
