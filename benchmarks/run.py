@@ -152,6 +152,7 @@ def scan() -> None:
     for package, suite in (
         ("sympy", "sympy.core.tests.test_match"),
         ("networkx", "networkx.algorithms.shortest_paths.tests"),
+        ("parsimonious", "parsimonious.tests.test_grammar"),  # many small shapes
     ):
         command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--pyargs", suite]
         run = partial(subprocess.run, capture_output=True, check=False, cwd=tempfile.gettempdir())
