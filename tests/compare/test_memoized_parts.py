@@ -4,6 +4,8 @@ import functools
 
 from support import EIGHT, Box, check, where
 
+from pytest_roundtrip._compare import common_parts
+
 
 @functools.cache
 def by_functools(key):
@@ -54,3 +56,10 @@ def test_what_a_memoized_part_holds_may_be_shared_too():
     obj = BecomesAHolder(part=holder_of_a_memoized_part().part)
     by_functools.cache_clear()
     assert [kind for kind, _ in where(check([obj]).findings)] == ["mismatch"]  # of its class
+
+
+def test_the_search_for_common_parts_stops_at_another_packages_class():
+    foreign = type("Foreign", (), {"__module__": "elsewhere", "rows": []})
+    own = type("Own", (), {"table": [], "helper": foreign})
+    reached = common_parts.reached_from_libraries([own], None)
+    assert (id(own.table) in reached, id(foreign.rows) in reached) == (True, False)

@@ -73,6 +73,7 @@ def test_a_file_as_windows_saves_it_is_the_same(run_plain, baseline):
         ),
         ('"crash"', '"crashes"', "accepted.json, entry 2: unknown kind 'crashes'*"),
         ('"attribute": "tap", ', "", "accepted.json, entry 3: expected the keys*"),
+        ('"attribute": "tap"', '"attribute": 1', "entry 3: attribute must be text; got 1"),
         ("},\n  {", ", ", "the key 'type' is given twice*"),
         ('"pickle5"}', '"pickle5", "stored": "yes"}', "entry 1: stored must be true or false*"),
         (": 1,", ": 2,", "format version 2, which is newer*"),

@@ -1,6 +1,11 @@
 """An entry fails only if a user of the library would notice, and names one place to fix."""
 
+import json
+from unittest import mock
+
 import pytest
+
+from pytest_roundtrip._scan import judging
 
 
 def test_one_hook_is_one_entry_with_its_effect(scan):
@@ -135,3 +140,17 @@ def test_a_class_of_the_test_inside_a_native_part_is_not_the_librarys_fault(scan
     native = "__import__('operator').methodcaller('add', type('Own', (), {})())"
     found = scan(f"basket = shop.Basket({native})")
     assert (found["findings"], found["classes"]) == ([], ["shop.Basket"])
+
+
+def test_an_effect_that_has_been_shown_is_not_read_again(scan, monkeypatch):
+    monkeypatch.setattr(judging, "analyse", analyse := mock.Mock(wraps=judging.analyse))
+    found = scan("d = shop.Discount(0.5)", "d = shop.Discount(0.25)")
+    assert (found["objects"], len(found["findings"]), analyse.call_count) == (2, 1, 1)
+
+
+def test_an_update_accepts_a_written_check_and_the_scan_of_one_object(scan, pytester):
+    flags = ["--roundtrip-baseline=accepted.json", "--roundtrip-update-baseline"]
+    written = "__import__('pytest_roundtrip').assert_roundtrip(shelf, serializers='pickle5')"
+    scan(f"shelf = shop.Shelf(shop.Label(2, 0)); {written}", flags=flags)
+    accepted = json.loads((pytester.path / "accepted.json").read_text())["accepted"]
+    assert sorted(entry["type"] for entry in accepted) == ["shop.Label", "shop.Shelf"]

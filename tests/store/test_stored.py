@@ -208,6 +208,13 @@ class Computes(Box):
         return 1 if name == "size" else object.__getattribute__(self, name)
 
 
+def test_an_attribute_that_only_the_old_copy_has_is_a_note(tmp_path):
+    (file := tmp_path / "old.pkl").write_bytes(pickle.dumps(Box(kept=1, gone=2)))
+    assert_stored(Box(kept=1), file=file)
+    with pytest.raises(RoundtripError, match=r"obj\.gone.*only the old copy has this attribute"):
+        assert_stored(Box(kept=1), file=file, strict="metadata")
+
+
 def test_an_attribute_that_the_class_supplies_is_not_lacking(tmp_path):
     (file := tmp_path / "old.pkl").write_bytes(pickle.dumps(Computes()))
     assert_stored(Computes(size=2), file=file)

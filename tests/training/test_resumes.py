@@ -253,3 +253,31 @@ def test_it_is_in_every_report_whatever_the_serializers(pytester, run, monkeypat
     tests = json.loads((pytester.path / "report.json").read_text())["tests"]
     assert [test["results"] for test in tests] == [{"resume": "passed"}, {"resume": "failed"}]
     assert "| resume |" in (pytester.path / "summary.md").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_a_checkpoint_that_gets_a_file_later_is_taken_after_that(tmp_path):
+    def train(folder, checkpoint):
+        if checkpoint:
+            found = sorted(str(each.relative_to(folder)) for each in folder.glob("*/*"))
+            (tmp_path / checkpoint.name).write_text(" ".join(found))
+        for step in range(int(checkpoint.name) if checkpoint else 0, 4):
+            (folder / str(step + 1)).mkdir(exist_ok=True)
+            (folder / str(step + 1) / "state").write_text("1")
+            if step == 1:
+                (folder / "1" / "score").write_text("1")
+        return 1.0
+
+    assert_resumes(train)
+    assert (tmp_path / "1").read_text() == "1/score 1/state 2/state"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_nothing_is_proved_if_no_resumed_run_has_work_left():
+    def train(folder, checkpoint):
+        for name in () if checkpoint else ("step-1", "step-2"):
+            (folder / name).write_text("1")
+        return 1.0
+
+    with pytest.raises(OptionError, match="no resumed run had any work left"):
+        assert_resumes(train)

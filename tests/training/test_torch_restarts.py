@@ -56,6 +56,7 @@ def test_without_inotify_the_moments_at_steps_are_tried(monkeypatch):
     assert_restarts(partial(train, fault="in place"))
     report = failure(partial(train, fault="optimizer"))
     assert {each.serializer for each in report.findings} == {"restart"}
+    assert "only the moments at optimizer steps were tried" in str(report)
 
 
 def traces(model):

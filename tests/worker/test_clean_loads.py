@@ -80,6 +80,18 @@ def register():
     REGISTRY["a"] = 1
 
 
+def test_before_load_comes_before_the_loads_own_imports(plugin, tmp_path):
+    late = "import sys; IS_PREPARED = hasattr(sys, 'is_prepared')"
+    (tmp_path / "menagerie_plugin.py").write_text(PLUGIN + late)
+    plugin.IS_PREPARED = True
+    report = elsewhere(
+        plugin.Plain(),
+        before_load=lambda: setattr(sys, "is_prepared", 1),
+        use=lambda _: sys.modules["menagerie_plugin"].IS_PREPARED,
+    )
+    assert faults(report) == []
+
+
 def test_before_load_does_what_a_real_reader_would(plugin, monkeypatch):
     assert elsewhere(plugin.Fancy(), before_load=lambda: __import__("menagerie_plugin")).ok
     monkeypatch.setitem(REGISTRY, "a", 1)
