@@ -239,7 +239,7 @@ def weights() -> None:
     baselines = {"bare, with the calls": timed(pretrained.bare, model, use)}
     row("the same, where `use` builds a graph", timed(pretrained.check, model, use), baselines, 9)
     peak = partial(partial, peak_with_children, "pretrained.py")
-    row("the same: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
+    row(f"{load}: peak memory of all processes", peak("check"), {"bare": peak("bare")}, 3, "MB")
 
 
 def resuming() -> None:

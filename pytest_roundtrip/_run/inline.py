@@ -8,6 +8,7 @@ from typing import Final
 
 from .. import _libraries
 from .._serializers.base import Codec
+from .._snapshot.model import Recording
 from .._use.runner import Used
 from . import pipeline
 from .guard import Guard
@@ -23,13 +24,23 @@ def run_inline(original: Original, codec: Codec, guard: Guard | None = None) -> 
     with freeing_the_device(original):
         result = pipeline.run_serializer(original, codec, guard or Guard(), before)
         if result.used:  # before the collection, since it holds the copy
-            result = replace(result, used=off_the_device(original, result.used))
+            result = replace(result, used=without_the_copy(original, result.used))
     return result
 
 
-def off_the_device(original: Original, used: Used) -> Used:
-    """Let go of a result that may hold the whole copy, as it waits for the original's."""
-    return used.detached()._replace(error=used.error) if original.record.is_on_a_device else used
+def without_the_copy(original: Original, used: Used) -> Used:
+    """Let go of a result that may hold the whole copy, as it waits for the original's.
+
+    In the host's memory, that is done for a graph of plain tensors, which needs no live object.
+    """
+    result = used.result
+    has_graph = isinstance(result, Recording) and result.inert and _has_graph(result)
+    is_let_go = has_graph or original.record.is_on_a_device
+    return used.detached()._replace(error=used.error) if is_let_go else used
+
+
+def _has_graph(record: Recording) -> bool:
+    return any(values.upstream for values in record.elements.values())
 
 
 @contextmanager

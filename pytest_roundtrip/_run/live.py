@@ -44,7 +44,7 @@ def run_use_on_copy(original: Original, codec: Codec, result: SerializerResult) 
         copy, result = _copy_or_findings(original, codec, result)
         if copy is not NO_OBJECT:
             result = replace(
-                result, used=inline.off_the_device(original, original.use_runner.on_copy(copy))
+                result, used=inline.without_the_copy(original, original.use_runner.on_copy(copy))
             )
         del copy
     return result

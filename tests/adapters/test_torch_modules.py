@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import threading
+import weakref
 
 import pytest
 import torch
@@ -248,3 +249,16 @@ def test_a_hook_that_a_test_patches_into_torch_is_guarded(monkeypatch):
     assert check(nn.Identity()).ok
     monkeypatch.setattr(nn.Identity, "__setstate__", lambda *_: os.abort(), raising=False)
     assert only(check(nn.Identity())).kind == "crash"
+
+
+def test_a_results_graph_keeps_no_copy_alive_and_is_still_compared():
+    weights, alive = [], []
+
+    def use(model):
+        alive.append(sum(each() is not None for each in weights))
+        weights.append(weakref.ref(model.weight))
+        return model(torch.ones(2)) + (len(weights) == 3)
+
+    report = check(nn.Linear(2, 2), "pickle2-5", use=use)
+    assert alive == [0] * 5
+    assert [(f.serializer, f.path) for f in report.findings] == [("pickle4", "use(obj)")]

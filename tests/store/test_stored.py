@@ -215,6 +215,25 @@ def test_an_attribute_that_only_the_old_copy_has_is_a_note(tmp_path):
         assert_stored(Box(kept=1), file=file, strict="metadata")
 
 
+class Limited:
+    def __init__(self, limit):
+        self._limit = limit
+
+    def __eq__(self, other):
+        return type(other) is Limited
+
+    @property
+    def limit(self):
+        return self._limit
+
+
+def test_a_private_setting_of_an_old_file_may_differ_from_todays(tmp_path):
+    (file := tmp_path / "old.pkl").write_bytes(pickle.dumps(Limited(1)))
+    assert_stored(Limited(2), file=file)
+    with pytest.raises(RoundtripError, match=r"obj\._limit.*2 became 1"):
+        assert_stored(Limited(2), file=file, strict="all")
+
+
 def test_an_attribute_that_the_class_supplies_is_not_lacking(tmp_path):
     (file := tmp_path / "old.pkl").write_bytes(pickle.dumps(Computes()))
     assert_stored(Computes(size=2), file=file)
