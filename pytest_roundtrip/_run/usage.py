@@ -110,9 +110,20 @@ def _is_due_to_alignment(
     def are_equal(mine: Used, theirs: Used | None) -> bool:
         if mine.result is None or theirs is None or theirs.result is None:
             return False
+        if not isinstance(mine.result, Recording):  # it was let go of, with its autograd graph
+            return _are_identical(mine, theirs)
         return None not in _differences(original, mine, theirs, rules).counts
 
     return are_equal(aligned.used_as_loaded, actual) and are_equal(expected, aligned.used)
+
+
+def _are_identical(mine: Used, theirs: Used) -> bool:
+    shared = mine.gradients.keys() & theirs.gradients.keys()
+    pairs = [(mine.gradients[steps], theirs.gradients[steps]) for steps in shared]
+    return bool(mine.gradients) == bool(theirs.gradients) and all(
+        left and right and left.is_identical(right)
+        for left, right in [(mine.result, theirs.result), *pairs]
+    )
 
 
 def _gradient_differences(
