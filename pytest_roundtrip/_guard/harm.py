@@ -151,6 +151,15 @@ class HarmWatch:
         harm, self.harm = self.harm, []
         return harm
 
+    def resources_now(self) -> OwnedResources:
+        """Return them for another process, with each file that a hook put in an old one's place."""
+        named = dict(self.resources.named)
+        for old in self.old.values():
+            with suppress(OSError):
+                if old.position is not None:
+                    named.setdefault(inode(os.lstat(old.path)), old.position)
+        return self.resources._replace(named=named)
+
     def stop(self) -> None:
         self.is_stopped = True
         _handlers.clear()

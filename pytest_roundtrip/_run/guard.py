@@ -125,7 +125,7 @@ class ChildGuard(WorkerGuard):
             pids.make_owner(self.original.recorder.record(copy), record, os.getppid())
 
     def resources(self, record: Recording) -> tuple[OwnedResources, NewFiles | None]:
-        return self.watch.resources, self.watch.new
+        return self.watch.resources_now(), self.watch.new
 
     def finish(self) -> tuple[list[Harm], tuple[Warned, ...]]:
         harm, warned = super().finish()

@@ -138,8 +138,13 @@ def save_through_another_file(path):
     os.replace(f"{path}.new", path)
 
 
+def save_by_replacing(path):  # unlike the last, this can't get the old file's inode again
+    save_again(f"{path}.new")
+    os.replace(f"{path}.new", path)
+
+
 @WAYS
-@pytest.mark.parametrize("save", [save_again, save_through_another_file])
+@pytest.mark.parametrize("save", [save_again, save_through_another_file, save_by_replacing])
 def test_a_file_that_the_dump_saved_to_is_still_the_originals(precious, save, options):
     obj = SavesAndCleansUp(path=precious, save=save, act=os.remove, is_copy=False)
     assert found(obj, ignore="is_copy", **options) == {("entangled", "obj.path")}
