@@ -5,20 +5,17 @@ import functools
 import gc
 import sys
 from collections.abc import Iterable
+from itertools import chain
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from .._snapshot.classes import mro, namespace, package_of
-from .._snapshot.module_globals import ModuleGlobals, globals_of, namespaces
+from .._snapshot.module_globals import SCRIPTS, ModuleGlobals, globals_named, namespaces
 from .._snapshot.traits import is_foundation
 from .._text import module_of
 
-_CONTAINERS: Final = (list, tuple, set, frozenset)
-_CONTAINER_IDS: Final = frozenset(map(id, _CONTAINERS))
 _MEMOIZED: Final = type(functools.cache(int))
-_TABLES: Final = (dict, WeakValueDictionary, FunctionType)
-_HOLDERS: Final = (*_TABLES, *_CONTAINERS)
 _DEPTH: Final = 3
 _MOST_ITEMS: Final = 10_000
 _MOST_REACHED: Final = 2_000_000
@@ -32,9 +29,13 @@ def held_by_classes(classes: Iterable[type]) -> set[int]:
     bases = {id(base): base for cls in classes for base in mro(cls) if not is_foundation(base)}
     level = [value for base in bases.values() for value in namespace(base).values()]
     for name in set(map(module_of, bases.values())):
-        values = getattr(sys.modules.get(name), "__dict__", {}).values()
-        level += (value for value in values if issubclass(type(value), _TABLES))
+        level += filter(_may_be_a_table, list(globals_named(name).values()))
     return _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
+
+
+def _may_be_a_table(value: object) -> bool:
+    kind = type(value)
+    return kind is FunctionType or kind is WeakValueDictionary or issubclass(kind, dict)
 
 
 def reached_from_libraries(classes: list[type], root: object) -> set[int]:
@@ -45,7 +46,7 @@ def reached_from_libraries(classes: list[type], root: object) -> set[int]:
     level: list[Any] = [cls for cls in classes if not is_foundation(cls)]
     packages = list(dict.fromkeys(map(package_of, level)))
     level += (each for name, each in namespaces() if name.partition(".")[0] in packages[1:])
-    held = {id(root), id(sys.modules), id(globals_of(sys.modules.get("__main__")))}
+    held = {id(root), id(sys.modules), id(globals_named("__main__"))}
     held.update(id(each) for _, each in namespaces())  # a function leads to its globals
     while level and len(held) < _MOST_REACHED:
         fresh = {id(part): part for part in gc.get_referents(*level) if id(part) not in held}
@@ -63,8 +64,8 @@ def _leads_on(part: Any, packages: list[str]) -> bool:
 
 def globals_beside(classes: Iterable[type]) -> set[int]:
     """Return the ids of the globals of these classes' modules, as a quick part of all globals."""
-    modules = set(map(module_of, classes)) - {"__main__", "__mp_main__"}
-    return {id(v) for name in modules for v in list(globals_of(sys.modules.get(name)).values())}
+    modules = set(map(module_of, classes)).difference(SCRIPTS)
+    return {id(value) for name in modules for value in list(globals_named(name).values())}
 
 
 def memoized_by_methods(classes: Iterable[type]) -> set[int]:
@@ -90,23 +91,23 @@ def _memoized_by(values: list[Any]) -> set[int]:
 
 
 def _held(level: list[Any]) -> set[int]:
-    held = set(map(id, level))
+    held: set[int] = set()
     for _ in range(_DEPTH - 1):
-        holders = {id(value): value for value in level if issubclass(type(value), _HOLDERS)}
-        level = [
-            item for value in holders.values() for item in _items(value) if id(item) not in held
-        ]
-        held.update(map(id, level))
-    return held
+        fresh = dict(zip(map(id, level), level, strict=True))
+        level = list(chain.from_iterable(map(_items, map(fresh.get, fresh.keys() - held))))
+        held.update(fresh)
+    return held.union(map(id, level))
 
 
 def _items(value: Any) -> Iterable[object]:
     kind = type(value)
+    if kind is tuple or kind is list or kind is set or kind is frozenset:
+        return value if len(value) <= _MOST_ITEMS else ()
     if kind is FunctionType:  # a decorator keeps its table in a closure, a default or an attribute
+        if not (value.__closure__ or value.__defaults__ or value.__dict__):
+            return ()
         places = (*(value.__closure__ or ()), value.__defaults__, value.__dict__)
         return [part for part in gc.get_referents(*places) if issubclass(type(part), dict)]
     if issubclass(kind, dict):
         return dict.values(value) if dict.__len__(value) <= _MOST_ITEMS else ()
-    if kind is WeakValueDictionary:
-        return list(value.values())
-    return value if id(kind) in _CONTAINER_IDS and len(value) <= _MOST_ITEMS else ()
+    return list(value.values()) if kind is WeakValueDictionary else ()

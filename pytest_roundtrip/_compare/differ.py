@@ -257,6 +257,9 @@ class _Differ:
             a, b = before.get(name, ABSENT), after.get(name, ABSENT)
             if same_atom(a, b) or name == UNREAD:
                 continue
+            is_attribute = type(name) is str and name not in form.labels
+            if self.rules.only_public and is_attribute and is_private(name):
+                continue
             label = label_of(form, name)
             if a is ABSENT or b is ABSENT:
                 # Code that is copied by value takes its own copy of a sentinel along.
@@ -274,7 +277,7 @@ class _Differ:
             if name in form.filled_by_hash and holds_the_hash(attribute):
                 continue
             below = _Route(route.place.part(label), attribute, *route[2:])
-            if type(name) is str and name not in form.labels:
+            if is_attribute:
                 below = self._as_cache(i, j, attribute, below)
             self._cells(a, b, below)
 
@@ -306,10 +309,18 @@ class _Differ:
         else:
             self._mapping(i, before, after, route)
 
+    def _is_one_value(self, before: Cell, after: Cell) -> bool:
+        """Say whether two cells that were matched are plain, or one tuple of plain values."""
+        if not is_node(before):
+            return True
+        mine = self.left.objects[before[0]]
+        is_one = type(mine) is tuple and mine is self.right.object_at(after[0])
+        return is_one and not any(map(is_node, self.left.children(before[0])))
+
     def _set(self, before: list[Cell], after: list[Cell], route: _Route) -> None:
         for a, b, guessed in self.matcher.match(before, after, self.partners):
             if a is not None and b is not None:
-                if is_node(before[a]):
+                if not self._is_one_value(before[a], after[b]):
                     below = route.to(route.place.member(self.left, before[a]))
                     self._cells(
                         before[a], after[b], below._replace(guessed=guessed or route.guessed)
@@ -328,7 +339,8 @@ class _Differ:
         ):
             if a is not None and b is not None:
                 order.append((a, b))
-                self._cells(before[a], after[b], route.to(place.key(a)))
+                if not self._is_one_value(before[a], after[b]):
+                    self._cells(before[a], after[b], route.to(place.key(a)))
             elif place.style is Style.ASPECTS:
                 continue
             side, keys, at = (self.right, after, b or 0) if a is None else (self.left, before, a)

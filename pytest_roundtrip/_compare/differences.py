@@ -140,6 +140,8 @@ class Rules:
     tolerance: Tolerance = EXACT
     # Both sides are one object, before and after a dump.
     same_object: bool = False
+    # Whether private attributes are passed over.
+    only_public: bool = False
     # Whether lost sharing between tensors is a finding.
     keeps_storage: bool = False
     # Whether a dict is compared with an OrderedDict by their items.

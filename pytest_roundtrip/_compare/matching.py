@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Final, NamedTuple
 
-from .._snapshot.model import Cell, Form, Snapshot, is_node
+from .._snapshot.model import Cell, Form, Recording, Snapshot, is_node
 from .._snapshot.places import label_of
 from .colours import Colours
 
@@ -38,7 +38,7 @@ class Matcher:
         free = {(type(cell), cell): position for position, cell in enumerate(right)}
         matches, waiting = [], {}
         for position, cell in enumerate(left):
-            partner = (paired.get(cell[0]),) if is_node(cell) else cell
+            partner = self._known_partner(cell[0], paired) if is_node(cell) else cell
             found = free.pop((type(partner), partner), None)
             if found is None and is_node(cell):
                 waiting[cell[0]] = position
@@ -51,6 +51,13 @@ class Matcher:
                 del free[tuple, (theirs,)]
         matches += (Match(position, None) for position in waiting.values())
         return matches + [Match(None, position) for position in free.values()]
+
+    def _known_partner(self, node: int, paired: Mapping[int, int]) -> Cell:
+        """Return the cell that it was paired with, or that stands for the very same object."""
+        left, right = self.sides
+        if node in paired or not isinstance(right, Recording):
+            return (paired.get(node),)
+        return right.nodes_by_id.get(id(left.object_at(node)), (None,))
 
     def _pair_nodes(self, group: Group, depth: int = 0) -> Iterator[tuple[int, int, bool]]:
         """Nodes of one colour are paired, and then the others by what they have in common."""

@@ -3,14 +3,14 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from .._ignore import Ignore
 from .._snapshot import classes, code
 from .._snapshot.model import NodeKind, Recording, is_node
-from .._snapshot.module_globals import globals_of
+from .._snapshot.module_globals import globals_named, globals_of
 from .._snapshot.places import place_of_cell, places_of
 from .._snapshot.traits import has_own_eq, is_foundation
 from .._text import module_of
@@ -29,22 +29,68 @@ class Sentinel(NamedTuple):
 def sentinels_in(record: Recording) -> list[Sentinel]:
     packages = frozenset(classes.package_of(c) for c in record.classes if not is_foundation(c))
     modules = _modules_of(packages, len(sys.modules)) if packages else ()
-    held = {*record.nodes_by_id, *map(id, record.cells)} - _SINGLETONS if modules else set()
+    if not modules:
+        return []
+    spaces = list(map(globals_named, modules))
+    held = _held_by(record) - _SINGLETONS
     found: dict[int, Sentinel] = {}
-    for module in modules:
-        names = globals_of(sys.modules.get(module))
-        for name in _variables_of(module, len(names)):
-            is_new = id(value := names.get(name)) in held and id(value) not in found
-            if is_new and _is_sentinel(name, value, modules):
-                found[id(value)] = Sentinel(value, f"{module}.{name}")
+    for at, name in _variables(modules, tuple(map(len, spaces))):
+        is_new = (key := id(value := spaces[at].get(name))) in held and key not in found
+        if is_new and _is_sentinel(name, value, modules):
+            found[key] = Sentinel(value, f"{modules[at]}.{name}")
     return [each for each in found.values() if not _is_found_by_equality(each.value, record)]
 
 
+def _held_by(record: Recording) -> set[int]:
+    return {*record.nodes_by_id, *map(id, record.cells)}
+
+
+@lru_cache(64)
+def _variables(modules: tuple[str, ...], _: tuple[int, ...]) -> list[tuple[int, str]]:
+    """Return the globals that pickle copies, by their module's position. It takes their sizes."""
+    return [(at, name) for at, module in enumerate(modules) for name in _read(module).variables]
+
+
+def _read(module: str) -> "_Module":
+    return _module_of_size(module, len(globals_named(module)))
+
+
 @lru_cache(4096)
-def _variables_of(module: str, _: int) -> list[str]:
-    """Name the globals that pickle copies. The second argument is how many there are in all."""
-    names = list(globals_of(sys.modules.get(module)).items())
-    return [n for n, v in names if not (n[:2] == "__" or issubclass(type(v), _NAMED_BY_PICKLE))]
+def _module_of_size(name: str, _: int) -> "_Module":
+    return _Module(name)
+
+
+class _Module:
+    """What is known of a module, until it gets another global."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.variables: list[str] = []  # the globals that pickle copies
+        self.imported: list[str] = []  # those that are modules
+        for key, value in list(globals_named(name).items()):
+            if not issubclass(type(value), _NAMED_BY_PICKLE):
+                self.variables += [] if key[:2] == "__" else [key]
+            elif issubclass(type(value), ModuleType):
+                self.imported.append(key)
+
+    def can_name(self, name: str, identity: int) -> bool:
+        own = globals_named(self.name)
+        spaces = (own, *(globals_of(own.get(each)) for each in self.imported))
+        return any(name in each and id(each[name]) == identity for each in spaces)
+
+    @cached_property
+    def comparing_code(self) -> dict[str, list[CodeType]]:
+        """Its own code that compares, by the names in it. A test's doesn't count."""
+        values = list(globals_named(self.name).values())
+        members = [m for m in values if type(m) is FunctionType and m.__module__ == self.name]
+        own = (m for m in values if issubclass(type(m), type) and module_of(m) == self.name)
+        members += [member for cls in own for member in classes.namespace(cls).values()]
+        found = defaultdict(list)
+        for each in (each for member in members for each in code.codes_of(member)):
+            if code.compares(each) and _REWRITTEN_ASSERT not in each.co_names:
+                for name in each.co_names:
+                    found[name].append(each)
+        return found
 
 
 def _is_found_by_equality(value: object, record: Recording) -> bool:
@@ -66,42 +112,23 @@ def _modules_of(packages: frozenset[str], _: int) -> tuple[str, ...]:
 
 def _is_sentinel(name: str, value: object, modules: tuple[str, ...]) -> bool:
     """Say whether it is tested with `is`. That is only a shortcut if `==` serves for it too."""
-    operators = _comparisons(name, id(value), modules)
-    return "is" in operators and not ("==" in operators and has_own_eq(type(value)))
+    is_compared = partial(_is_compared, name, id(value), modules)
+    return is_compared("is") and not (has_own_eq(type(value)) and is_compared("=="))
 
 
 @lru_cache(1024)
-def _comparisons(name: str, identity: int, modules: tuple[str, ...]) -> set[str]:
-    operators = set()
-    for module in modules:
-        if codes := _comparing_code(module, len(globals_of(sys.modules.get(module)))).get(name):
-            names = globals_of(sys.modules.get(module))
-            visible = (names, *map(globals_of, list(names.values())))
-            if any(id(each.get(name)) == identity for each in visible):
-                operators |= {op for each in codes for op, n in code.comparisons(each) if n == name}
-    return operators
-
-
-@lru_cache(4096)
-def _comparing_code(module: str, _: int) -> dict[str, list[CodeType]]:
-    """Return a module's own code that compares, by the names in it. A test's doesn't count."""
-    values = list(globals_of(sys.modules.get(module)).values())
-    members = [m for m in values if type(m) is FunctionType and m.__module__ == module]
-    own = (m for m in values if issubclass(type(m), type) and module_of(m) == module)
-    members += [member for cls in own for member in classes.namespace(cls).values()]
-    found = defaultdict(list)
-    for each in (each for member in members for each in code.codes_of(member)):
-        if code.compares(each) and _REWRITTEN_ASSERT not in each.co_names:
-            for name in each.co_names:
-                found[name].append(each)
-    return found
+def _is_compared(name: str, identity: int, modules: tuple[str, ...], operator: str) -> bool:
+    users = (each for each in map(_read, modules) if each.can_name(name, identity))
+    codes = (each for user in users for each in user.comparing_code.get(name, ()))
+    return any(name in code.compared_with(operator, each) for each in codes)
 
 
 def lost(
     sentinels: list[Sentinel], original: Recording, copy: Recording, ignore: Ignore
 ) -> Iterator[Difference]:
-    kept = {*copy.nodes_by_id, *map(id, copy.cells)} if sentinels else set()
-    for value, name in (each for each in sentinels if id(each.value) not in kept):
+    """Yield a difference for each of these that the original holds, and the copy doesn't."""
+    gone = _held_by(original) - _held_by(copy) if sentinels else set()
+    for value, name in (each for each in sentinels if id(each.value) in gone):
         if node := original.nodes_by_id.get(id(value)):
             places = list(places_of(original, node, ignore).values())
         else:

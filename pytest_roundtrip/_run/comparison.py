@@ -49,12 +49,13 @@ def _differences(
         return None if other is NO_OBJECT else original.recorder.record(view(other))
 
     found = compare(original.compared, copy, _rules(original, codec))
+    if original.is_printed_only_in_children:  # printing may fill any cache
+        return found, ()
     explained = [each.place.steps() for each in found.kept if not each.topic]
     for each in sentinels.lost(original.sentinels, original.compared, copy, original.rules.ignore):
         if not any(is_within(each.place.steps(), steps) for steps in explained):
             found.add(each)
-    # An old copy may rightly differ from today's object, and printing may fill any cache.
-    if codec.reads_stored_file or original.is_printed_only_in_children:
+    if codec.reads_stored_file:  # an old copy may rightly differ from today's object
         return found, ()
     return found, evidence.weigh(found, original, copy, another_copy)
 

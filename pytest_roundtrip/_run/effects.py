@@ -205,9 +205,8 @@ def difference(original: Original, question: Question, first: Answer, second: An
     if question.name == "str" and _differ_by_a_sets_order(original.record, *texts):
         return None
     # Both answers may be one list, read at two times.
-    rules = replace(
-        original.rules, start=Place(question.name), judge=_only_what_shows, same_object=True
-    )
+    rules = replace(original.rules, same_object=True, only_public=True, judge=_only_what_shows)
+    rules = replace(rules, start=Place(question.name))
     for each in compare(first.record, second.record, rules).kept:
         steps = each.place.steps()
         is_related = is_within(steps, question.within) or is_within(question.within, steps)
@@ -237,5 +236,5 @@ def _differ_by_a_sets_order(record: Recording, first: str, second: str) -> bool:
 def _only_what_shows(difference: Difference) -> Difference:
     place = difference.place
     is_args = place.owner and place.owner[1] == "args" and issubclass(place.owner[0], BaseException)
-    is_hidden = difference.private or is_args or _is_private(place.steps())
+    is_hidden = is_args or _is_private(place.steps())
     return difference.as_equal() if is_hidden or difference.change is Change.ADDED else difference

@@ -44,6 +44,7 @@ class Original:
     # Ids of what classes and modules held before the first dump, as far as that has been asked.
     held_by_classes: Set[int] = frozenset()
     knows_common_parts: bool = False
+    known_sentinels: list[sentinels.Sentinel] | None = None
 
     @classmethod
     def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
@@ -91,10 +92,9 @@ class Original:
 
     def in_a_fork(self) -> "Original":
         """Record it again, since what the fork itself changed is no mutation."""
-        again = self.recorded_again()
-        if not (self.record.unread_natives or self.is_printed_only_in_children):
-            vars(again)["sentinels"] = self.sentinels  # a search would copy each module's pages
-        return again
+        # Another search for sentinels would copy each module's pages.
+        known = None if self.record.unread_natives else self.sentinels
+        return replace(self.recorded_again(), known_sentinels=known)
 
     def as_it_is_now(self) -> "Original":
         """Record it after printing or `use`. Native types that no child has tried stay unread."""
@@ -157,7 +157,8 @@ class Original:
 
     @cached_property
     def sentinels(self) -> list[sentinels.Sentinel]:
-        return sentinels.sentinels_in(self.compared)
+        known = self.known_sentinels
+        return sentinels.sentinels_in(self.compared) if known is None else known
 
     @cached_property
     def search(self) -> Search:

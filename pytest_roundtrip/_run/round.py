@@ -33,6 +33,7 @@ class Round:
         self.needs_guard = original.needs_guard(*codecs)
         self._printing: PrintOriginal | None = None
         self._printed = Printed()  # what a child made of that
+        self._recorded_here: Original | None = None
 
     def results(self) -> Iterator[SerializerResult]:
         """Yield each serializer's result as soon as it is known, in any order."""
@@ -51,7 +52,8 @@ class Round:
             # With `use`, this process runs hooks in between, and a child's could get in their way.
             result = self._run(codec, [] if original.are_copies_used else [*left])
             if result.is_harmful and result.source is not Source.CHILD:
-                self._hold_later_copies_to_what_is_left()
+                # Damage done in this process stays, and is no later serializer's loss.
+                self._recorded_here = self._recorded_here and self._recorded_here.recorded_again()
             log.debug("%s: %s (%s)", codec.name, result.source.name, result.source.value)
             yield result
 
@@ -83,11 +85,6 @@ class Round:
             return replace(run_unguarded(self._here, codec), source=tried.source)
         with predicting_crashes():
             return replace(run_inline(self._here, codec), source=tried.source)
-
-    def _hold_later_copies_to_what_is_left(self) -> None:
-        """Damage done in this process stays, and is no later serializer's loss."""
-        if "_here" in vars(self):
-            self._here = self._here.recorded_again()
 
     def print_in_a_child(self, results: Collection[SerializerResult]) -> None:
         """Try printing the original. Unless that changes it, the child then exits."""
@@ -128,11 +125,13 @@ class Round:
     def _forked(self) -> ForkedExecutor:
         return ForkedExecutor(self.original, [*self.codecs.values()], self.cleanup, self.borrow)
 
-    @cached_property
+    @property
     def _here(self) -> Original:
         """The original as the test's process needs it, once it may run the hooks."""
-        original = self.original
-        if original.is_inert_under(*self.codecs.values()):
-            return original
-        whole = original.recorded_again() if original.record.unread_natives else original
-        return whole.knowing_common_parts()
+        if self._recorded_here is None:
+            original = self.original
+            if not original.is_inert_under(*self.codecs.values()):
+                whole = original.recorded_again() if original.record.unread_natives else original
+                original = whole.knowing_common_parts()
+            self._recorded_here = original
+        return self._recorded_here

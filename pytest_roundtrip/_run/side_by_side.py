@@ -70,11 +70,11 @@ def clean_results(
         if type(message) is Step or message is Wait.LIMITED:
             continue
         tasks[child] -= 1
-        if not (is_clean := _is_clean(message, original)):
+        if not (is_a_verdict := _is_a_verdict(message, original)):
             waiting.clear()
         if waiting:
             original.options.on_progress(give_next(child))
-        if not is_clean:
+        if not is_a_verdict:
             is_waiting = tasks.pop(child) == 0 and isinstance(message, SerializerResult)
             (child.dismiss if is_waiting else child.close)()
             continue
@@ -84,7 +84,8 @@ def clean_results(
         yield message
 
 
-def _is_clean(message: object, original: Original) -> bool:
+def _is_a_verdict(message: object, original: Original) -> bool:
+    """Say whether it is a result that another child's hooks can't have caused."""
     if not isinstance(message, SerializerResult) or message.source is not Source.CHILD:
         return False
     return not (message.entangled or message.is_harmful) and (

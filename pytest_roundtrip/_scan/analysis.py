@@ -119,7 +119,7 @@ class _Analyst:
         if (copy := self._copy(self.parts[key])) is None:
             return []
         rules = self.original.rules
-        lost = sentinels.lost(sentinels.sentinels_in(before), before, copy, rules.ignore)
+        lost = sentinels.lost(self.original.sentinels, before, copy, rules.ignore)
         found = (*compare(before, copy, rules).kept, *lost)
         return [each.place.steps() for each in found if not each.topic]
 

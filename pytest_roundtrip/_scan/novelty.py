@@ -80,7 +80,7 @@ class SeenValues:
         Its near parts all count, and of the others those in `far`.
         """
         found: Values = {}
-        for holder in filter(lambda part: self.is_scanned(type(part)), [*_parts(obj), *far]):
+        for holder in filter(self._is_an_instance, [*_parts(obj), *far]):
             items = {_ITEMS: _items(holder)} if container_of(holder) else {}
             for name, value in (_attributes(holder) | items).items():
                 seen = self.seen.get(key := (type_name(type(holder)), name), ())
@@ -91,6 +91,10 @@ class SeenValues:
                 if (each := digests[id(value)][1]) not in seen:
                     found.setdefault(key, each)
         return found
+
+    def _is_an_instance(self, part: object) -> bool:
+        """A class is none, even if its metaclass is the library's: only its name is pickled."""
+        return self.is_scanned(type(part)) and not issubclass(type(part), type)
 
     def add(self, values: Values) -> None:
         for key, each in values.items():

@@ -37,6 +37,7 @@ _MOST_PARTS: Final = 100_000
 _MOST_BYTES: Final = 1 << 25
 _MOST_TRIES: Final = 20  # of one shape, whose instances all gave no copy
 _STOPS_ELSEWHERE: Final = "its dump or load stops at a test's own code, or in another package"
+_WOULD_FAIL_ALIKE: Final = "one of the same shape, with parts of the same classes, gave no copy"
 _VERDICTS: Final = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
 
 
@@ -45,7 +46,7 @@ class _Chosen(NamedTuple):
     subject: Subject
     shape: str
     is_new_shape: bool
-    contents: str  # its shape, with the classes of all its parts
+    contents: str  # its class and shape, with the classes of all its parts
     values: Values
 
 
@@ -65,9 +66,8 @@ class Scanner:
     ) -> None:
         self.suite, self.options = suite, replace(options, hooks_run_only_in_children=True)
         self.looked_for, self.on_wait = looked_for, on_wait
-        self.shapes: dict[str, set[str]] = defaultdict(
-            set
-        )  # by class; or contents that gave no copy
+        self.shapes: dict[str, set[str]] = defaultdict(set)  # by class
+        self.without_a_copy: set[str] = set()  # the contents of the objects that gave none
         self.values = SeenValues(suite.is_scanned)
         self.skips = Counter[tuple[str, str]]()  # by class and shape
         self.covered: set[str] = set()
@@ -126,7 +126,9 @@ class _TestScan:
             if (outline := self._outline(obj)) is None:
                 continue
             (shape, held), shapes = outline, scanner.shapes[type_name(cls)]
-            if (contents := shape + novelty.classes_in(held)) in shapes:
+            contents = type_name(cls) + shape + novelty.classes_in(held)
+            if contents in scanner.without_a_copy:
+                self.scanned.skipped.append(Skipped(_WOULD_FAIL_ALIKE, _names_of(cls)))
                 continue
             values = scanner.values.new_in(obj, held, digests) if self.suite.is_scanned(cls) else {}
             if (is_new := shape not in shapes) or values:
@@ -142,12 +144,13 @@ class _TestScan:
 
     def _outline(self, obj: object) -> tuple[str, list[object]] | None:
         """Return its shape and some of its parts, unless it has nothing of the library's."""
+        on_limit = self.scanned.limits.add
         if self.suite.is_scanned(type(obj)):
-            held = selection.one_of_each_class(obj, self.suite, self.in_doctest)
+            held = selection.one_of_each_class(obj, self.suite, self.in_doctest, on_limit)
             return novelty.shape_of(obj), held
         if type(obj) is selection.container_of(obj):
             return None
-        held = selection.held_parts(obj, self.suite, self.in_doctest, self.scanned.limits.add)
+        held = selection.held_parts(obj, self.suite, self.in_doctest, on_limit)
         return (novelty.digest(str(sorted({*map(_kind_of, held)}))), held) if held else None
 
     def _has_second(self, values: Values) -> bool:
@@ -197,14 +200,18 @@ class _TestScan:
             raise _Skip(_STOPS_ELSEWHERE)
         if not has_copy:
             self._want_another(chosen)
-            scanner.shapes[name].add(chosen.contents)  # one that holds the same would fail alike
+            scanner.without_a_copy.add(chosen.contents)
         scanner.proven.update((name, f.key) for f in found if f.effect and not f.blame.is_indirect)
         self.scanned.checked[chosen.subject] = found
         self.scanned.looked_for |= scanner.looked_for(checked)
-        bases = {id(base): base for cls in checked.classes for base in classes.mro(cls)}.values()
-        names = {name for base in bases if self.suite.is_scanned(base) for name in _names_of(base)}
-        self.scanned.covered |= names - scanner.covered
-        scanner.covered |= names
+        self._cover(checked.classes)
+
+    def _cover(self, met: list[type]) -> None:
+        covered = self.scanner.covered
+        for base in (base for cls in met for base in classes.mro(cls)):
+            if type_name(base) not in covered and self.suite.is_scanned(base):
+                self.scanned.covered |= (names := _names_of(base))
+                covered |= names
 
 
 def _kind_of(part: object) -> str:

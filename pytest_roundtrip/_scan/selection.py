@@ -25,6 +25,9 @@ _LIMIT: Final = (
 _HOLDERS_LIMIT: Final = (
     f"an object of another package was searched only for its first {_MOST_LOOKED_AT:,} parts"
 )
+_VALUES_LIMIT: Final = (
+    f"second values were looked for only in an object's first {_MOST_LOOKED_AT:,} parts"
+)
 _ENDS: Final = (
     *(type, ModuleType, FunctionType, CodeType, FrameType, GeneratorType, CoroutineType),
     logging.Logger,
@@ -54,7 +57,9 @@ def reachable(
 
 
 def container_of(obj: object) -> Any:
-    if not issubclass(cls := type(obj), _CONTAINERS):
+    if id(cls := type(obj)) in _PLAIN:
+        return cls
+    if not issubclass(cls, _CONTAINERS):
         return None
     return next(base for base in _CONTAINERS if issubclass(cls, base))
 
@@ -97,9 +102,13 @@ def held_parts(
     return list(filter(suite.is_the_packages, parts))
 
 
-def one_of_each_class(obj: object, suite: SuiteCode, in_doctest: bool) -> list[object]:
+def one_of_each_class(
+    obj: object, suite: SuiteCode, in_doctest: bool, on_limit: Callable[[str], None]
+) -> list[object]:
     """Return the nearest part of each class that the object holds, at any depth."""
     parts = _parts_in(obj, lambda _: True, suite, in_doctest)
+    if len(parts) > _MOST_LOOKED_AT:
+        on_limit(_VALUES_LIMIT)
     return list({id(type(part)): part for part in reversed(parts)}.values())
 
 

@@ -132,7 +132,8 @@ def attribute_reader(cls: type) -> Callable[[Any], Parts]:
 
 
 _slotless: Final[dict[int, bool]] = {}
-# A reader keeps its class alive, so a local class gets no lasting one.
+# A reader keeps its class alive, so a local class gets no lasting one, and their number is bounded.
+_MOST_READERS: Final = 4096
 _readers: Final[dict[int, tuple[type, Callable[[Any], Parts]]]] = {}
 
 
@@ -156,7 +157,7 @@ def _reader_of(cls: type) -> Callable[[Any], Parts]:
     if id(cls) in _readers:
         return _readers[id(cls)][1]
     read = attribute_reader(cls)
-    if "<locals>" not in type_name(cls):
+    if len(_readers) < _MOST_READERS and "<locals>" not in type_name(cls):
         _readers[id(cls)] = cls, read
     return read
 

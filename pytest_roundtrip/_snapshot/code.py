@@ -18,9 +18,9 @@ from typing import Any, Final, NamedTuple
 
 from .classes import HEAP_TYPE, attributes, find, flags, mro, namespace
 
-_COLLECTIONS: Final = (tuple, list, set, frozenset, dict)
+_COLLECTIONS: Final = frozenset(map(id, (tuple, list, set, frozenset, dict)))
 _WITHOUT_CODE: Final = (MemberDescriptorType, GetSetDescriptorType, MethodDescriptorType)
-_COMPARISONS: Final = {"IS_OP": "is", "COMPARE_OP": "=="}
+_COMPARISONS: Final = {"is": dis.opmap["IS_OP"], "==": dis.opmap["COMPARE_OP"]}
 _ASSIGNMENT: Final = re.compile(
     b"[%s]" % re.escape(bytes([dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]]))
 )
@@ -41,7 +41,7 @@ def strings(values: Iterable[object]) -> Iterator[str]:
     for value in values:
         if type(value) is str:
             yield value
-        elif any(type(value) is kind for kind in _COLLECTIONS):
+        elif id(type(value)) in _COLLECTIONS:
             yield from (item for item in value if type(item) is str)  # type: ignore[attr-defined]
 
 
@@ -143,17 +143,18 @@ def declaring_class(cls: type, attribute: str) -> type:
 
 
 def compares(code: CodeType) -> bool:
-    return any(dis.opmap[name] in code.co_code[::2] for name in _COMPARISONS)
+    return any(map(code.co_code[::2].__contains__, _COMPARISONS.values()))
 
 
-def comparisons(code: CodeType) -> Iterator[tuple[str, str]]:
-    """Yield `is` or `==` with each global's or attribute's name that stands on one side of it."""
-    steps = list(dis.get_instructions(code))
-    for at in (at for at, each in enumerate(steps) if each.opname in _COMPARISONS):
+def compared_with(operator: str, code: CodeType) -> Iterator[str]:
+    """Yield each global's or attribute's name that stands on one side of `is`, or of `==`."""
+    opcode = _COMPARISONS[operator]
+    steps = list(dis.get_instructions(code)) if opcode in code.co_code[::2] else []
+    for at in (at for at, each in enumerate(steps) if each.opcode == opcode):
         # The right side ends just before it, and the left side before that.
         right = at - 1
         while steps[right].opname in ("LOAD_ATTR", "EXTENDED_ARG"):
             right -= 1
         for side in (steps[at - 1], steps[right - 1]):
             if side.opname in ("LOAD_GLOBAL", "LOAD_ATTR"):
-                yield _COMPARISONS[steps[at].opname], side.argval
+                yield side.argval

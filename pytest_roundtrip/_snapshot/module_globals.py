@@ -11,7 +11,7 @@ from . import classes
 from .parts import Text
 
 _namespace = vars(ModuleType)["__dict__"].__get__
-_SCRIPTS: Final = ("__main__", "__mp_main__")
+SCRIPTS: Final = ("__main__", "__mp_main__")
 
 
 class GlobalName(Text):
@@ -34,10 +34,14 @@ def globals_of(module: object) -> dict[str, Any]:
     return _namespace(module) if issubclass(type(module), ModuleType) else {}
 
 
+def globals_named(module: str) -> dict[str, Any]:
+    return globals_of(sys.modules.get(module))
+
+
 def namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
     """Without `__main__`, whose globals are a script's variables."""
     for name, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and name not in _SCRIPTS:
+        if issubclass(type(module), ModuleType) and name not in SCRIPTS:
             yield name, _namespace(module)
 
 
@@ -47,7 +51,7 @@ _found_before: Final[dict[int, GlobalName | None]] = {}
 
 def _is_still_named(obj: object, name: GlobalName) -> bool:
     module, _, attribute = name.rpartition(".")
-    return _globals_named(module).get(attribute) is obj
+    return globals_named(module).get(attribute) is obj
 
 
 class ModuleGlobals:
@@ -73,16 +77,12 @@ class ModuleGlobals:
         if id(obj) not in self._names:
             # Its class's module comes first, since reading all of them is slow in a fork.
             home = module_of(type(obj))
-            is_at_home = home not in _SCRIPTS and _name_among(obj, [(home, _globals_named(home))])
+            is_at_home = home not in SCRIPTS and _name_among(obj, [(home, globals_named(home))])
             name = is_at_home or (_name_among(obj, namespaces()) if self.holds(obj) else None)
             if name is None:
                 return None  # not remembered, since another object may get its id
             self._names[id(obj)] = _found_before[id(obj)] = name
         return self._names[id(obj)]
-
-
-def _globals_named(module: str) -> dict[str, Any]:
-    return globals_of(sys.modules.get(module))
 
 
 def _name_among(obj: object, spaces: Iterable[tuple[str, dict[str, Any]]]) -> GlobalName | None:

@@ -23,8 +23,6 @@ from .parts import OPAQUE, UNREAD, Members, Numbers, Pairs, Parts, Record, Share
 from .places import path_to_cell
 from .registry import UserParts
 
-_ATOMS: Final = frozenset(map(id, (str, int, bool, type(None), bytes, Text, Numbers)))
-
 _IGNORE_WARNINGS: Final = ("ignore", None, Warning, None, 0)
 _LEAST_MADE_UP: Final = 10_000
 
@@ -106,7 +104,8 @@ class _Walk:
         self.first_in_memory: dict[Hashable, int] = {}
 
     def run(self) -> Recording:
-        # The hot loop: plain containers are handled inline, and names are local.
+        # The hot loop: plain containers are handled inline, and names are local. It calls `id`
+        # sparingly, since in a child each call runs the guard's audit hook.
         recording, limit, layouts = self.recording, self.recorder.max_objects, self.layouts
         cells, forms, starts = recording.cells, recording.forms, recording.starts
         objects, seen = recording.objects, recording.nodes_by_id
@@ -114,7 +113,9 @@ class _Walk:
         try:
             for position, value in enumerate(cells):  # `cells` grows as the loop runs
                 cls = type(value)
-                if id(cls) in _ATOMS:
+                if cls is str or cls is int or cls is bool or value is None:
+                    continue
+                if cls is Text or cls is Numbers or cls is bytes:
                     continue
                 if cls is float:
                     if value != value:
@@ -124,8 +125,8 @@ class _Walk:
                     continue
                 if cls is Shared:
                     value = self.tokens.setdefault(value.key, value)
-                if id(value) in seen:
-                    cells[position] = node = seen[id(value)]
+                if node := seen.get(key := id(value)):
+                    cells[position] = node
                     recording.revisits += forms[node[0]].owned
                     continue
                 start = len(cells)
@@ -139,14 +140,17 @@ class _Walk:
                 elif cls is tuple:
                     cells += value
                     form = _TUPLE
-                elif id(cls) in layouts:
-                    form = self._instance(value, layouts[id(cls)])
+                elif cls is set or cls is frozenset or cls is Members:
+                    cells += _in_stable_order(value)
+                    form = _FROZENSET if cls is frozenset else _SET
+                elif layout := layouts.get(id(cls)):
+                    form = self._instance(value, layout)
                 elif issubclass(cls, (Text, Elements)):
                     self._leaf(value, bisect_right(starts, position) - 1)
                     continue
                 else:
                     form = self._other(value, cls)
-                cells[position] = seen[id(value)] = (len(objects),)
+                cells[position] = seen[key] = (len(objects),)
                 objects.append(value)
                 forms.append(form)
                 starts.append(start)
@@ -175,9 +179,6 @@ class _Walk:
 
     def _other(self, value: Any, cls: type) -> Form:
         cells = self.recording.cells
-        if cls is set or cls is frozenset or cls is Members:
-            cells += _in_stable_order(value)
-            return _FROZENSET if cls is frozenset else _SET
         if cls is Pairs:
             cells += value.keys + value.values
             return _DICT
@@ -288,5 +289,6 @@ class _Walk:
 def _in_stable_order(members: Any) -> list[object]:
     """Sorted where that is safe, so that equal sets usually give identical snapshots."""
     members = list(members)
-    kinds = {id(type(member)) for member in members}
-    return sorted(members) if kinds in ({id(str)}, {id(int)}) else members
+    kind = type(members[0]) if len(members) > 1 else None
+    is_plain = (kind is str or kind is int) and all(type(each) is kind for each in members)
+    return sorted(members) if is_plain else members

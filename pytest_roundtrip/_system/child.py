@@ -221,7 +221,7 @@ def _isolate(parent: int, output: int) -> None:
     if _prctl:  # a parent that is killed can't end its child
         _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     else:
-        _thread.start_new_thread(_exit_with, (parent,))
+        _thread.start_new_thread(exit_when_orphaned, (parent,))
     gc.freeze()  # a collection would copy every page, and finalize the parent's garbage
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for number in (signal.SIGALRM, signal.SIGTERM):
@@ -238,7 +238,7 @@ def _isolate(parent: int, output: int) -> None:
     faulthandler.enable(output, all_threads=False)
 
 
-def _exit_with(parent: int) -> None:
+def exit_when_orphaned(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
     os._exit(1)

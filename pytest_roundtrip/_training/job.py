@@ -20,10 +20,10 @@ from .._snapshot.module_globals import globals_of
 from .._snapshot.recorder import Recorder
 from .._system import files
 from .._system.channel import Channel
-from .._system.child import Step, sender
+from .._system.child import Step, exit_when_orphaned, sender
 from .._system.imports import on_import
 from .._system.raised import Raised
-from .._system.real import os, pickle, time
+from .._system.real import os, pickle
 from .._use import conditions
 from .._worker.client import IMPORT_SECONDS
 from .._worker.jobs import unpack
@@ -90,7 +90,7 @@ class RunJob:
     def run(self, descriptors: list[int], channel: Channel) -> None:
         """With a descriptor, this is rank 0, which serves the ranks' store on that socket."""
         if not self.is_forked:  # a fork is ended by its warm process
-            _thread.start_new_thread(_exit_when_orphaned, (os.getppid(),))
+            _thread.start_new_thread(exit_when_orphaned, (os.getppid(),))
         process = _Process(self, channel)
         for descriptor in descriptors:
             on_import("torch", lambda _: process.serve_store(descriptor))  # noqa: B023
@@ -210,12 +210,6 @@ class _Process:
                     names[key] = None
         gc.collect()
         _flush([each for each in gc.get_objects() if issubclass(type(each), io.IOBase.__mro__[1])])
-
-
-def _exit_when_orphaned(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os._exit(1)
 
 
 def _is_code(value: object) -> bool:

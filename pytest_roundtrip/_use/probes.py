@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Final, NamedTuple
+from weakref import WeakKeyDictionary
 
 from .._attempt import attempt, without_machinery
 from .._ignore import Ignore
@@ -14,6 +15,7 @@ from .._text import describe_error
 
 _FEW_REVISITS: Final = 8
 _SPARE_STEPS: Final = 50_000
+_printable: Final[WeakKeyDictionary[Recording, bool]] = WeakKeyDictionary()
 
 
 class Probed(NamedTuple):
@@ -71,6 +73,12 @@ def _is_printable(snapshot: Recording) -> bool:
     """Say whether `repr`, which repeats a shared part at each place, would soon end."""
     if snapshot.revisits <= _FEW_REVISITS:
         return True
+    if snapshot not in _printable:
+        _printable[snapshot] = _has_short_text(snapshot)
+    return _printable[snapshot]
+
+
+def _has_short_text(snapshot: Recording) -> bool:
     limit = _SPARE_STEPS + 10 * len(snapshot.forms)
     steps = cycles = 0
     costs: dict[int, int] = {}  # a part that reaches no cycle costs the same at each place

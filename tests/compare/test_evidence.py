@@ -2,18 +2,14 @@
 
 import dataclasses
 import functools
-import itertools
 import os
-import sys
 import threading
 import time
-import types
 import uuid
-from os import getpid as who_am_i
 from pathlib import Path
 
 import pytest
-from support import EIGHT, Box, check, count_forks, noted, only, planted, topics, where
+from support import Box, check, count_forks, noted, only, planted, topics, where
 
 WAYS = pytest.mark.parametrize("options", [{}, {"new_process": True}, {"crash_guard": "never"}])
 
@@ -260,156 +256,6 @@ def test_a_descriptors_container_may_come_back_empty_only_if_a_hook_names_it():
     lost.seen.append(1)
     dropped.seen.append(1)
     assert (only(check(lost)).path, topics(check(dropped))) == ("obj.seen", {"cache"})
-
-
-class CountsHashes:
-    def __init__(self, calls=0):
-        self.calls, self.digest = calls, None
-
-    def __hash__(self):
-        self.calls, self.digest = self.calls, hash((1, 2))
-        return self.digest
-
-    def __reduce__(self):
-        return CountsHashes, ()
-
-
-def test_of_what_hash_assigns_only_its_result_is_left_out():
-    hash(obj := CountsHashes())
-    assert not noted(check(obj, strict="all"))
-    assert only(check(CountsHashes(3))).path == "obj.calls"
-
-
-class Cell(Box):
-    def __hash__(self):
-        return 1
-
-    def __setattr__(self, name, value):
-        vars(self)[name] = value
-
-
-class FrozenCell(Cell):
-    def __setattr__(self, name, value):
-        if not name.startswith("_"):
-            raise AttributeError(name)
-
-
-class SlottedCell:
-    __slots__ = ("_value",)
-
-    def __hash__(self):
-        return 1
-
-    def put(self, value):
-        self._value = value
-
-
-@pytest.mark.parametrize(
-    ("make", "matters"),
-    [(lambda: Cell(a=1), True), (lambda: FrozenCell(a=1, _b=1), False), (SlottedCell, True)],
-)
-def test_sharing_matters_unless_assigning_is_refused(make, matters):
-    cell = make()
-    split = planted([cell, cell], lambda _: [make(), make()])
-    joined = planted([make(), make()], lambda copy: [copy[0], copy[0]])
-    assert (split.ok, joined.ok) == (not matters, not matters)
-
-
-class Reloads(Box):
-    def __setstate__(self, state):
-        vars(self).update(dict.fromkeys(state, who_am_i()))
-
-
-class Rehashes:
-    def __init__(self, name):
-        self.name, self.digest, self._hash_share = name, hash(name), hash(name + "!")
-
-    def __hash__(self):
-        return self.digest
-
-    def __reduce__(self):
-        return Rehashes, (self.name,)
-
-
-def test_in_a_new_process_only_its_id_and_what_hash_returns_may_differ():
-    assert noted(check(Reloads(owner=os.getpid()), new_process=True)) == {("cache", "obj.owner")}
-    assert only(check(Rehashes("a"), new_process=True)).path == "obj._hash_share"
-
-
-def test_the_childs_own_id_is_no_difference_by_any_name():
-    assert not noted(check(Reloads(owner=os.getpid()), EIGHT))
-    assert only(check(Reloads(pid=1))).path == "obj.pid"
-
-
-LIBRARY = """
-import dataclasses
-@dataclasses.dataclass(frozen=True)
-class Marker:
-    name: str
-UNSET, DEFAULT, METRE = Marker("unset"), Marker("default"), Marker("m")
-AUTO, NOTHING = "auto!", []
-class Opener:
-    def __init__(self, mode):
-        self.mode = mode
-    def is_open(self):
-        is_length = self.mode is METRE or self.mode == METRE
-        return is_length or self.mode is UNSET or AUTO is self.mode or self.mode is not NOTHING
-"""
-_numbers = itertools.count()
-
-
-@pytest.fixture
-def library(monkeypatch):
-    module = types.ModuleType(f"library{next(_numbers)}")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    return lambda source: (exec(source, vars(module)), module)[1]
-
-
-def test_a_global_that_the_code_tests_with_is_must_come_back_as_itself(library):
-    lib = library(LIBRARY)
-    for name in ("UNSET", "AUTO", "NOTHING"):
-        assert f"{name} itself" in only(check(lib.Opener(getattr(lib, name)))).message
-        assert check(lib.Opener(getattr(lib, name)), ignore="mode").ok
-    assert check([lib.Opener(lib.DEFAULT), lib.Opener(lib.METRE), lib.Marker("unset")]).ok
-    lib.Marker.__reduce__ = lambda marker: marker.name.upper()
-    assert check(lib.Opener(lib.UNSET)).ok
-
-
-ENGINES = """
-class Registry:
-    def __init__(self):
-        self.listeners = [[{"a": []}]]
-STATE = {"registry": Registry()}
-LATER = Registry()
-class Engine:
-    def __init__(self):
-        self.listeners, self.own = STATE["registry"].listeners[0][0], []
-"""
-
-
-class Service:
-    def __init__(self, module):
-        self.module, self.engine = module, sys.modules[module].Engine()
-
-    def __reduce__(self):
-        return Service, (self.module,)
-
-
-class HandsOver(Service):
-    def __reduce__(self):
-        sys.modules[self.module].LATER.listeners = self.engine.own
-        return take_over, (self.module,)
-
-
-def take_over(module):
-    (copy := HandsOver(module)).engine.own = sys.modules[module].LATER.listeners
-    return copy
-
-
-def test_what_another_library_led_to_before_the_dump_is_not_entangled(library):
-    name = library(ENGINES).__name__
-    assert check(Service(name)).ok
-    assert where(check(HandsOver(name)).findings) == [("entangled", "obj.engine.own")]
 
 
 class FillsOnDemand:

@@ -1,6 +1,7 @@
 """A copy may share a part that a cache hands to everyone."""
 
 import functools
+import sys
 
 from support import EIGHT, Box, check, where
 
@@ -63,3 +64,40 @@ def test_the_search_for_common_parts_stops_at_another_packages_class():
     own = type("Own", (), {"table": [], "helper": foreign})
     reached = common_parts.reached_from_libraries([own], None)
     assert (id(own.table) in reached, id(foreign.rows) in reached) == (True, False)
+
+
+ENGINES = """
+class Registry:
+    def __init__(self):
+        self.listeners = [[{"a": []}]]
+STATE = {"registry": Registry()}
+LATER = Registry()
+class Engine:
+    def __init__(self):
+        self.listeners, self.own = STATE["registry"].listeners[0][0], []
+"""
+
+
+class Service:
+    def __init__(self, module):
+        self.module, self.engine = module, sys.modules[module].Engine()
+
+    def __reduce__(self):
+        return Service, (self.module,)
+
+
+class HandsOver(Service):
+    def __reduce__(self):
+        sys.modules[self.module].LATER.listeners = self.engine.own
+        return take_over, (self.module,)
+
+
+def take_over(module):
+    (copy := HandsOver(module)).engine.own = sys.modules[module].LATER.listeners
+    return copy
+
+
+def test_what_another_library_led_to_before_the_dump_is_not_entangled(library):
+    name = library(ENGINES).__name__
+    assert check(Service(name)).ok
+    assert where(check(HandsOver(name)).findings) == [("entangled", "obj.engine.own")]

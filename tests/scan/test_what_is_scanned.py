@@ -116,6 +116,16 @@ def test_an_object_that_gives_no_copy_hides_no_other(scan, order):
     assert sorted(cls for cls, _ in places(found)) == ["shop.Basket", "shop.Discount"]
 
 
+def test_an_object_like_one_that_gave_no_copy_is_counted(scan):
+    found = scan(*(f"basket = shop.Basket([{n}, threading.Lock()])" for n in range(3)))
+    assert [("gave no copy" in why, n) for why, n in found["skipped"].items()] == [(True, 2)]
+
+
+def test_a_search_for_second_values_that_ends_early_is_counted(scan):
+    found = scan("basket = shop.Basket([[n] for n in range(3000)])", "label = shop.Label(1, 2)")
+    assert [("second values" in why, n) for why, n in found["limits"].items()] == [(True, 1)]
+
+
 def test_a_tests_own_generator_is_no_fault(scan):
     assert places(scan("basket = shop.Basket(n for n in 'a'); list(basket.table)")) == []
 
