@@ -127,8 +127,7 @@ class Differences:
         return max(self._by_entry.get((topic, None), 0) - _MOST_KEPT, 0)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     ignore: Ignore
     # Records a class or function by its definition.
     define: Callable[[Any], Recording]

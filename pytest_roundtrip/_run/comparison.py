@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Final
 
@@ -29,8 +28,7 @@ ReadCopy = Callable[[Recording], None]
 
 
 def _rules(original: Original, codec: Codec) -> Rules:
-    return replace(
-        original.rules,
+    return original.rules._replace(
         keeps_storage=codec.keeps_storage,
         judge=codec.judge,
         any_dict=codec.reads_stored_file,
@@ -67,7 +65,7 @@ def of_live_copy(
     recording = original.recorder.record(view_for(options.compare)(copy), like=record)
     found, remarks = _differences(original, codec, recording)
     if remarks:
-        result = replace(result, remarks=(*result.remarks, *remarks))
+        result = result._replace(remarks=(*result.remarks, *remarks))
     if record.opaque and not (codec.reads_stored_file or codec.loads_into_fresh):
         _add_what_hooks_show(found, original, recording)
     _add_unseen(found, original, codec, recording)
@@ -79,7 +77,7 @@ def of_live_copy(
         return result, recording
     if nodes := entanglement.shared_nodes(record, recording, original.rules):
         shared = _shared_state(original, codec, recording, nodes)
-        result = replace(result.differing("entangled", shared), entangled=bool(shared.kept))
+        result = result.differing("entangled", shared)._replace(entangled=bool(shared.kept))
     return result, recording
 
 
@@ -98,7 +96,7 @@ def of_remote_copy(
     def compare_again(local: Recording) -> None:
         nonlocal found, result
         here, remarks = _differences(original, codec, local)
-        result = replace(result, remarks=(*result.remarks, *remarks))
+        result = result._replace(remarks=(*result.remarks, *remarks))
         found = compare(record, snapshot, _with_answers(original, rules, here, local, there))
         paths = {each.place.steps() for each in found.kept if not each.topic}
         for each in here.kept:
@@ -139,7 +137,7 @@ def _with_answers(
         return rules.judge(difference)
 
     skipped = {node for node in nodes if globals_.holds(record.objects[node])}
-    return replace(rules, judge=judge, skipped=skipped)
+    return rules._replace(judge=judge, skipped=skipped)
 
 
 def _shared_state(
@@ -236,7 +234,7 @@ def _by_hook(original: Original, mine: Any, theirs: Any) -> str | None:
     if any(error for _, error in states):
         return None
     first, again, copied = (original.recorder.record(state) for state, _ in states)
-    rules = replace(original.rules, start=Place("state"))
+    rules = original.rules._replace(start=Place("state"))
     if None in compare(first, again, rules).counts:  # it gives something else each time
         return None
     lost = next((each for each in compare(first, copied, rules).kept if not each.topic), None)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Final, NamedTuple
@@ -205,8 +204,8 @@ def difference(original: Original, question: Question, first: Answer, second: An
     if question.name == "str" and _differ_by_a_sets_order(original.record, *texts):
         return None
     # Both answers may be one list, read at two times.
-    rules = replace(original.rules, same_object=True, only_public=True, judge=_only_what_shows)
-    rules = replace(rules, start=Place(question.name))
+    rules = original.rules._replace(same_object=True, only_public=True, judge=_only_what_shows)
+    rules = rules._replace(start=Place(question.name))
     for each in compare(first.record, second.record, rules).kept:
         steps = each.place.steps()
         is_related = is_within(steps, question.within) or is_within(question.within, steps)

@@ -6,7 +6,7 @@ It reads the object and its copy in a child, and only where such a note would be
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Final
 
@@ -156,7 +156,7 @@ class _Trial:
     def _unlike(self, name: str, value: object, other: Recording) -> str | None:
         original = self.original
         ignore = Ignore(original.rules.ignore.names)
-        rules = replace(original.rules, start=Place(name), ignore=ignore)
+        rules = original.rules._replace(start=Place(name), ignore=ignore)
         kept = compare(effects.recorded(original, value), other, rules).kept
         real = (each for each in kept if not (each.topic or _is_rounding(each)))
         return next((f"{each.place.path}: {each.text}" for each in real), None)

@@ -1,7 +1,6 @@
 """Turn a dump or a load that failed into findings, at the parts that are to blame."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Any, Final
 
@@ -36,7 +35,7 @@ def of_dump(original: Original, codec: Codec, error: BaseException) -> Iterator[
             for other, its_error in search.further_dump_errors(codec, culprit):
                 unaccepted = (f for f in result.findings if not is_accepted(f, original.options))
                 if len(list(unaccepted)) >= _MOST_CULPRITS:
-                    yield replace(result, left_out=1)
+                    yield result._replace(left_out=1)
                     return
                 yield (result := _dump_error(result, original, other, its_error))
 

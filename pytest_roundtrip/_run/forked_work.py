@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -101,7 +101,7 @@ class ChildSetup:
                 continue
             for codec in _codecs_of(task, codecs):
                 result = pipeline.run_serializer(original, codec, guard, original)
-                send(result := replace(result, source=self._source(result, codec, guard)))
+                send(result := result._replace(source=self._source(result, codec, guard)))
                 if not result.is_clean:
                     break
         guard.watch.stop()

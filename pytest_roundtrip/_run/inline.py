@@ -1,9 +1,8 @@
 """Run a serializer in the test's own process."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Final
 
 from .. import _libraries
@@ -24,7 +23,7 @@ def run_inline(original: Original, codec: Codec, guard: Guard | None = None) -> 
     with freeing_the_device(original):
         result = pipeline.run_serializer(original, codec, guard or Guard(), before)
         if result.used:  # before the collection, since it holds the copy
-            result = replace(result, used=without_the_copy(original, result.used))
+            result = result._replace(used=without_the_copy(original, result.used))
     return result
 
 
@@ -43,11 +42,15 @@ def _has_graph(record: Recording) -> bool:
     return any(values.upstream for values in record.elements.values())
 
 
-@contextmanager
-def freeing_the_device(original: Original) -> Iterator[None]:
+def freeing_the_device(original: Original) -> AbstractContextManager[None]:
     """Collect a copy with a cycle, if it stays on the device. Always collecting is too slow."""
     devices = _libraries.devices() if original.record.is_on_a_device else None
-    before = devices.memory_in_use() if devices else 0
+    return _collecting_leftovers(devices.memory_in_use) if devices else nullcontext()
+
+
+@contextmanager
+def _collecting_leftovers(memory_in_use: Callable[[], int]) -> Iterator[None]:
+    before = memory_in_use()
     yield
-    if devices and devices.memory_in_use() > before + _LEFTOVER_BYTES:
+    if memory_in_use() > before + _LEFTOVER_BYTES:
         gc.collect()

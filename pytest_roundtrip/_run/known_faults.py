@@ -13,7 +13,7 @@ from .result import SerializerResult
 def explained(record: Recording, result: SerializerResult) -> SerializerResult:
     if not result.findings:
         return result
-    return replace(result, findings=tuple(_explained(record, each) for each in result.findings))
+    return result._replace(findings=tuple(_explained(record, each) for each in result.findings))
 
 
 def _explained(record: Recording, finding: Finding) -> Finding:

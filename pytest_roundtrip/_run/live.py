@@ -28,7 +28,7 @@ def _copy_or_findings(
     again = inline.run_inline(here, replace(codec, loads_in_worker=False))
     if not again.findings:  # it fails only now and then
         again = again.failing("load", original.search.root().place, describe_error(error), error)
-    return NO_OBJECT, replace(result, findings=(*result.findings, *again.findings))
+    return NO_OBJECT, result._replace(findings=(*result.findings, *again.findings))
 
 
 def run_use_on_copy(original: Original, codec: Codec, result: SerializerResult) -> SerializerResult:
@@ -43,8 +43,8 @@ def run_use_on_copy(original: Original, codec: Codec, result: SerializerResult) 
     with inline.freeing_the_device(original):
         copy, result = _copy_or_findings(original, codec, result)
         if copy is not NO_OBJECT:
-            result = replace(
-                result, used=inline.without_the_copy(original, original.use_runner.on_copy(copy))
+            result = result._replace(
+                used=inline.without_the_copy(original, original.use_runner.on_copy(copy))
             )
         del copy
     return result
@@ -79,13 +79,14 @@ def unused_copy(
     if (result := result_to_copy(original, codecs, results)) is None:
         return NO_OBJECT, results
     codec = codecs[result.serializer]
-    local = original.with_options(new_process=False, use=None)
-    if new_process.is_needed(original, codec) and local.needs_guard(codec):  # it loaded only there
+    if new_process.is_needed(original, codec) and original.needs_guard(codec):
+        # So far it has been loaded only in the other interpreter.
+        local = original.with_options(new_process=False, use=None)
         here = replace(codec, loads_in_worker=False)
         tried = Round(local, [here], cleanup).all_results()[codec.name]
         if tried.is_harmful:
             findings = (*result.findings, *tried.findings)
-            return NO_OBJECT, results | {codec.name: replace(result, findings=findings)}
+            return NO_OBJECT, results | {codec.name: result._replace(findings=findings)}
     if codec.name in pickles:
         copy, error = original.load(codec, pickles[codec.name])
         if error is None:
@@ -121,4 +122,4 @@ def attach_real_exception(
             error = next((each.error for each in probed if each.error), None)
     found = replace(finding, _error=None if error is None else without_machinery(error))
     findings = tuple(found if each is finding else each for each in result.findings)
-    return results | {result.serializer: replace(result, findings=findings)}
+    return results | {result.serializer: result._replace(findings=findings)}

@@ -1,7 +1,6 @@
 """Use a dataset as each of a data loader's workers would, and see what only shows there."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -71,12 +70,12 @@ def _state(generator: Any) -> bytes | None:
 
 def judge(original: Original, result: SerializerResult, workers: InWorkers) -> SerializerResult:
     """Add a finding if a worker raised, and a note on each generator that they all repeat."""
-    result, suffix = replace(result, suffix=""), result.suffix
+    result, suffix = result._replace(suffix=""), result.suffix
     for number, worker in enumerate(workers.each):
         if worker.error:
             message = f"use() raised {worker.error} (in worker {number} of a DataLoader with two)"
             failed = result.failing("use", original.search.root().place, message)
-            return replace(failed, suffix=suffix)
+            return failed._replace(suffix=suffix)
     found, (first, second) = Differences(), workers.each
     for steps, state in first.advanced.items():
         if second.advanced.get(steps) == state:
@@ -85,4 +84,4 @@ def judge(original: Original, result: SerializerResult, workers: InWorkers) -> S
                 "seed it from get_worker_info().seed"
             )
             found.add(Difference(original.place_at(steps), message).as_note("repeats"))
-    return replace(result.differing("mismatch", found, original.options.strict), suffix=suffix)
+    return result.differing("mismatch", found, original.options.strict)._replace(suffix=suffix)

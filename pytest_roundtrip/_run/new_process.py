@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
@@ -49,7 +48,7 @@ def examine_there(
 ) -> SerializerResult:
     """Add what becomes of the dump in the other interpreter."""
     suffix = " (in the worker)" if codec.loads_in_worker else " (in a new process)"
-    result = replace(result, suffix=suffix)
+    result = result._replace(suffix=suffix)
     reply = _ask_worker(WorkerJob.run, original, codec, data, guard)
     has_crashed = ChildExit in reply and reply[ChildExit].kind == "crash"
     if has_crashed and reply[Step].name == LOAD and codec.replayable:
@@ -59,7 +58,7 @@ def examine_there(
     if Snapshot in reply:
         guard.step(READING_COPY, OWN_WORK_SECONDS)
         result = comparison.of_remote_copy(
-            replace(result, loaded=True, **reply.get(WorkerAnswer, WorkerAnswer())._asdict()),
+            result._replace(loaded=True, **reply.get(WorkerAnswer, WorkerAnswer())._asdict()),
             original,
             codec,
             reply[Snapshot],
@@ -72,7 +71,7 @@ def examine_there(
     if LoadFailed in reply:
         guard.step(SEARCH, OWN_WORK_SECONDS)
         raised = reply[LoadFailed].error
-        result = replace(result, remote_error=raised)
+        result = result._replace(remote_error=raised)
         return failures.not_rebuilt(
             result, original, codec, step, raised.description, raised.rebuild()
         )
@@ -90,7 +89,7 @@ def _with_loader_workers(
 ) -> SerializerResult:
     if original.record.is_on_a_device:
         remark = "the dataset is on a device, so it wasn't tried in a DataLoader's own workers"
-        return replace(result, remarks=(*result.remarks, remark))
+        return result._replace(remarks=(*result.remarks, remark))
     guard.step(DUMP)
     data, error = original.dump(
         codec

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Set
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Final
 
 from .._attempt import attempt
@@ -64,11 +64,18 @@ class Original:
 
     def is_inert_under(self, *codecs: Codec) -> bool:
         """Say whether these would run only code that is known to do no harm."""
-        return self.record.inert and all(
-            codec.runs_only_object_hooks
-            and not has_foreign_reducer(self.record.classes, codec.reducers)
-            for codec in codecs
-        )
+        known = self._is_inert_by_serializer
+        for codec in codecs if self.record.inert else ():
+            if codec.name not in known:
+                has_reducer = has_foreign_reducer(self.record.classes, codec.reducers)
+                known[codec.name] = codec.runs_only_object_hooks and not has_reducer
+            if not known[codec.name]:
+                return False
+        return self.record.inert
+
+    @cached_property
+    def _is_inert_by_serializer(self) -> dict[str, bool]:
+        return {}
 
     def needs_guard(self, *codecs: Codec) -> bool:
         if self.options.crash_guard != "auto":
@@ -103,6 +110,8 @@ class Original:
 
     def dump(self, codec: Codec) -> tuple[Any, BaseException | None]:
         """Return the data, or the error. The positions of the object's files are put back."""
+        if not self.files:
+            return attempt(codec.dumps, self.obj)
         with owned.positions_kept(self.files):
             return attempt(codec.dumps, self.obj)
 
@@ -137,23 +146,8 @@ class Original:
 
     @cached_property
     def rules(self) -> Rules:
-        def are_equal(mine: object, theirs: object) -> bool:
-            left, right = map(self.recorder.record, (mine, theirs))
-            return None not in compare(left, right, rules).counts
-
-        @lru_cache(1)
-        def frozen_in(record: Recording) -> set[int]:
-            pairs = zip(record.objects, record.forms, strict=True)
-            return frozen_among([part for part, form in pairs if form.may_be_frozen])
-
-        rules = Rules(
-            Ignore(self.options.ignore),
-            self.recorder.define,
-            lambda mine, theirs: have_same_items(mine, theirs, are_equal),
-            frozen_in,
-            before_use=self.before_use,
-        )
-        return rules
+        ignore, recorder = Ignore(self.options.ignore), self.recorder
+        return _rules_of(ignore, recorder)._replace(before_use=self.before_use)
 
     @cached_property
     def sentinels(self) -> list[sentinels.Sentinel]:
@@ -192,10 +186,27 @@ class Original:
         return compare(
             self.record,
             later,
-            replace(
-                self.rules,
+            self.rules._replace(
                 same_object=True,
                 judge=judge,
                 acceptance=self.acceptance(codec, "mutation"),
             ),
         )
+
+
+def _rules_of(ignore: Ignore, recorder: Recorder) -> Rules:
+    """They don't refer to themselves, so a check's recordings are freed as soon as it ends."""
+
+    def are_equal(mine: object, theirs: object) -> bool:
+        left, right = map(recorder.record, (mine, theirs))
+        return None not in compare(left, right, _rules_of(ignore, recorder)).counts
+
+    def frozen_in(record: Recording) -> set[int]:
+        if record not in frozen:
+            pairs = zip(record.objects, record.forms, strict=True)
+            frozen.clear()
+            frozen[record] = frozen_among([part for part, form in pairs if form.may_be_frozen])
+        return frozen[record]
+
+    frozen: dict[Recording, set[int]] = {}  # of the last one that was asked about
+    return Rules(ignore, recorder.define, partial(have_same_items, are_equal=are_equal), frozen_in)

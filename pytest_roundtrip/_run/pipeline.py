@@ -37,8 +37,8 @@ def run_serializer(
         guard.step("reading the original after the dump", OWN_WORK_SECONDS)
         result = _with_mutations(result, before, codec)
     ignores = frozenset(original.rules.ignore.used | before.rules.ignore.used)
-    return replace(
-        result, warnings=warned, ignores_used=ignores, seconds=time.monotonic() - started
+    return result._replace(
+        warnings=warned, ignores_used=ignores, seconds=time.monotonic() - started
     )
 
 
@@ -56,7 +56,7 @@ def _dump_and_examine(original: Original, codec: Codec, guard: Guard) -> Seriali
         result = failures.of_missing_refusal(original, codec, error)
     else:
         if original.record.has_hidden_state and type(data) is bytes:
-            result = replace(result, dump_digest=xxh3_128_digest(data))
+            result = result._replace(dump_digest=xxh3_128_digest(data))
         if not codec.reads_stored_file:
             result = sizes.with_size_notes(result, original, codec, data)
         load = (
@@ -73,17 +73,26 @@ def _examine_here(
     def compare(copy: object) -> Trial:
         nonlocal result
         result, recording = comparison.of_live_copy(result, original, codec, copy)
-        result = replace(result, loaded=True, entangled=result.entangled or copy is original.obj)
+        result = result._replace(loaded=True, entangled=result.entangled or copy is original.obj)
         if result.entangled or original.is_second_round:
             return Trial()
+        if guard.keeps_live_objects and _stays_as_new(original, codec):
+            result = result._replace(copy=copy)
         call = original.use_runner if guard.keeps_live_objects else None
         return Trial(recording if original.options.prints else None, call.on_copy if call else None)
 
     error, probed, used = examine(partial(original.load, codec, data), compare, guard)
     if error is None or isinstance(error, Refused):
-        return replace(result, probed=probed, used=used)
+        return result._replace(probed=probed, used=used)
     failure = failures.of_load(result, original, codec, data, error)
     return guard.search(failure, original.options.timeout)
+
+
+def _stays_as_new(original: Original, codec: Codec) -> bool:
+    """Say whether this is the last copy, and examining it runs no code that could change it."""
+    options = original.options
+    is_last = codec.name == options.serializers[-1]
+    return is_last and options.use is None and original.is_inert_under(codec)
 
 
 def _with_mutations(result: SerializerResult, before: Original, codec: Codec) -> SerializerResult:
@@ -103,4 +112,4 @@ def _with_mutations(result: SerializerResult, before: Original, codec: Codec) ->
         )
         for each in damage.findings
     )
-    return replace(result, findings=(*found, *result.findings), remarks=result.remarks + remarks)
+    return result._replace(findings=(*found, *result.findings), remarks=result.remarks + remarks)

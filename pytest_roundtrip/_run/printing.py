@@ -1,7 +1,6 @@
 """Print the original, and hold each copy's printing to it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -71,10 +70,10 @@ def judge(original: Original, result: SerializerResult, printed: Printed) -> Ser
     is_silent = not (printed.ended or printed.probed or result.probed)
     if is_silent or result.serializer in original.options.raises:
         return result
-    here = replace(result, suffix="")
+    here = result._replace(suffix="")
     if printed.ended and not result.is_harmful:
         kind, message = printed.ended
-        return replace(here.failing_at(kind, original.search.root(), message), suffix=result.suffix)
+        return here.failing_at(kind, original.search.root(), message)._replace(suffix=result.suffix)
     if printed.probed is None:
         return result
     on_original = {(each.steps, each.probe.action): each for each in printed.probed}
@@ -82,7 +81,7 @@ def judge(original: Original, result: SerializerResult, printed: Printed) -> Ser
         if each.raised and each.probe.must_pass_on_original:
             message = f"{each.probe.action} the original raised {each.text}"
             here = here.failing("use", original.place_at(each.steps), message, each.error)
-    result = replace(here, suffix=result.suffix)
+    result = here._replace(suffix=result.suffix)
     for each in result.probed:
         twin = on_original.get((each.steps, each.probe.action))
         if each.raised and not (twin and twin.raised):

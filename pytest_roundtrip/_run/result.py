@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from .._attempt import functions_of, without_machinery
 from .._compare.differences import EQUAL, Change, Difference, Differences
@@ -18,8 +18,7 @@ from .._use.runner import Used
 from .sources import Source
 
 
-@dataclass(frozen=True)
-class SerializerResult:
+class SerializerResult(NamedTuple):
     serializer: str
     source: Source = Source.TEST_PROCESS
     findings: tuple[Finding, ...] = ()
@@ -31,6 +30,7 @@ class SerializerResult:
     remote_error: Raised | None = None
     probed: tuple[Probed, ...] = ()
     used: Used | None = None
+    copy: Any = None  # the one that was examined, if it may be handed to the caller
     dump_digest: bytes | None = None
     warnings: tuple[Warned, ...] = ()
     ignores_used: frozenset[str] = frozenset()
@@ -64,7 +64,7 @@ class SerializerResult:
             detail |= {"frames": functions_of(error), "refused_call": _refused_call(error)}
         finding = self._finding(kind, place, message, **detail)
         finding = replace(finding, _error=error and without_machinery(error))
-        return replace(self, findings=(*self.findings, finding))
+        return self._replace(findings=(*self.findings, finding))
 
     def failing_at(
         self,
@@ -109,7 +109,7 @@ class SerializerResult:
                 )
                 (findings if fails else notes).append(finding)
         left_out = self.left_out + sum(map(differences.left_out, (None, *failing_topics)))
-        return replace(self, findings=tuple(findings), notes=tuple(notes), left_out=left_out)
+        return self._replace(findings=tuple(findings), notes=tuple(notes), left_out=left_out)
 
     def _finding(self, kind: str, place: Place, message: str, **detail: Any) -> Finding:
         return finding_at(self.serializer, kind, place, message + self.suffix, **detail)
@@ -132,8 +132,7 @@ class SerializerResult:
             ]
             for group in (findings, notes)
         )
-        return replace(
-            self,
+        return self._replace(
             source=later.source if later.source.is_unguarded else self.source,
             findings=(*self.findings, *new_findings),
             notes=(*self.notes, *new_notes),
@@ -149,10 +148,10 @@ class SerializerResult:
 
     def as_plain_data(self) -> "SerializerResult":
         """Drop the exceptions, which can't go to another process."""
-        return replace(
-            self,
+        return self._replace(
             findings=tuple(replace(finding, _error=None) for finding in self.findings),
             probed=tuple(each._replace(error=None) for each in self.probed),
+            copy=None,
         )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property, partial
 
 from .._guard.predict import predicting_crashes
@@ -82,9 +81,9 @@ class Round:
         if is_settled or self.original.options.hooks_run_only_in_children:
             return tried
         if tried.source.is_unguarded:
-            return replace(run_unguarded(self._here, codec), source=tried.source)
+            return run_unguarded(self._here, codec)._replace(source=tried.source)
         with predicting_crashes():
-            return replace(run_inline(self._here, codec), source=tried.source)
+            return run_inline(self._here, codec)._replace(source=tried.source)
 
     def print_in_a_child(self, results: Collection[SerializerResult]) -> None:
         """Try printing the original. Unless that changes it, the child then exits."""

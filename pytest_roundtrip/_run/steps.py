@@ -82,7 +82,12 @@ class Steps:
         return self.conclude()
 
     def keep_a_copy(self) -> None:
-        if self.wanted >= Wanted.COPY:
+        chosen = live.result_to_copy(self.original, self.codecs, self.results)
+        examined = chosen.copy if chosen and not chosen.findings else None
+        self._update(lambda result: result if result.copy is None else result._replace(copy=None))
+        if self.wanted >= Wanted.COPY and examined is not None:
+            self.copy = examined
+        elif self.wanted >= Wanted.COPY:
             pickles = self.aligned.spare_pickles if self.aligned else {}
             self.copy, self.results = live.unused_copy(
                 self.original, self.codecs, self.results, pickles, self.cleanup

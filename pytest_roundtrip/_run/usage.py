@@ -50,10 +50,10 @@ def _judge(
     aligned: AlignedCopy | None,
 ) -> SerializerResult:
     """Add how the copy's use differs from the original's."""
-    actual, result = result.used, replace(result, used=None)
+    actual, result = result.used, result._replace(used=None)
     if actual and (expected.is_cut_short or actual.is_cut_short):
         remark = f"only the first {MOST_ITEMS:,} items of the iterator from use= were compared"
-        result = replace(result, remarks=(*result.remarks, remark))
+        result = result._replace(remarks=(*result.remarks, remark))
     if actual is None:
         return result
     if actual.result is None:
@@ -70,8 +70,7 @@ def _judge(
     def unless_reported(difference: Difference) -> Difference:
         return difference.as_equal() if difference.place.steps() in before else difference
 
-    rules = replace(
-        original.rules,
+    rules = original.rules._replace(
         tolerance=Tolerance(options.rtol, options.atol),
         judge=unless_reported,
         acceptance=original.acceptance(codec, "use"),
@@ -89,7 +88,7 @@ def _judge(
 def _differences(original: Original, expected: Used, actual: Used, rules: Rules) -> Differences:
     of_result = rules
     if not expected.returned_no_value:
-        of_result = replace(rules, start=result_place(original), ignore=Ignore(rules.ignore.names))
+        of_result = rules._replace(start=result_place(original), ignore=Ignore(rules.ignore.names))
     assert isinstance(expected.result, Recording)
     assert actual.result is not None
     found = compare(expected.result, actual.result, of_result)
@@ -139,7 +138,7 @@ def _gradient_differences(
         assert isinstance(mine, Recording)
         if not (mine.is_identical(theirs) or rules.ignore.covers_path((*steps, ".grad"))):
             start = original.place_at(steps).part(Label("grad"))
-            for each in compare(mine, theirs, replace(rules, start=start)).kept:
+            for each in compare(mine, theirs, rules._replace(start=start)).kept:
                 if not each.topic:
                     yield each._replace(message=f"{each.message}, in what use() added")
 
@@ -155,4 +154,4 @@ def with_drops_that_matter(result: SerializerResult) -> SerializerResult:
     topics = ("dropped",) if is_explained else ("dropped", "bookkeeping")
     dropped = [replace(note, topic=None) for note in result.notes if note.topic in topics]
     notes = tuple(note for note in result.notes if note.topic not in topics)
-    return replace(result, findings=(*dropped, *result.findings), notes=notes)
+    return result._replace(findings=(*dropped, *result.findings), notes=notes)

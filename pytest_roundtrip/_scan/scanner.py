@@ -191,7 +191,7 @@ class _TestScan:
         if original.record.unread_natives and not any(each.is_harmful for each in results):
             original = original.recorded_again() if any(r.findings for r in results) else original
         if all((name, key_of(f)) in scanner.proven for each in results for f in each.findings):
-            results = [replace(each, findings=()) for each in results]  # nothing is new
+            results = [each._replace(findings=()) for each in results]  # nothing is new
         judge = ScanJudge(original, setup.codecs, self.suite, self.is_a_tests)
         found = judge.all(results)
         if judge.is_cut_short:

@@ -15,6 +15,7 @@ Cell = Any
 NAN: Final = Text("nan")
 NEGATIVE_ZERO: Final = Text("-0.0")
 NO_OBJECT: Final = object()
+_HOST: Final = frozenset({"cpu", "meta"})
 
 
 class NodeKind(Enum):
@@ -78,7 +79,8 @@ class Snapshot:
     @property
     def is_on_a_device(self) -> bool:
         """Whether anything is in an accelerator's memory."""
-        return any(device.partition(":")[0] not in ("cpu", "meta") for device in self.devices)
+        others = self.devices - _HOST
+        return bool(others) and any(each.partition(":")[0] not in _HOST for each in others)
 
     def object_at(self, node: int) -> Any:
         """Only a `Recording` has its objects."""

@@ -138,8 +138,7 @@ def _without_what_is_always_dropped(
     """Where a fresh round trip lacks the same attribute with only a note, give that note."""
     notes = {note._detail.steps: note for note in fresh.notes if note._detail.missing}
     excused = [f for f in result.findings if f._detail.missing and f._detail.steps in notes]
-    return replace(
-        result,
+    return result._replace(
         findings=tuple(finding for finding in result.findings if finding not in excused),
         notes=(*result.notes, *(notes[finding._detail.steps] for finding in excused)),
     )
@@ -149,7 +148,7 @@ def _with_use(
     original: Original, result: SerializerResult, dump: StoredDump, codec: Codec, copy: object
 ) -> SerializerResult:
     result, used = (
-        replace(result, suffix="", is_of_stored_file=True),
+        result._replace(suffix="", is_of_stored_file=True),
         recording.use_on(original, copy),
     )
     if used.result is None:
@@ -189,8 +188,7 @@ def _with_label(result: SerializerResult, dump: StoredDump) -> SerializerResult:
         detail = finding._detail._replace(private=False, advice=advice, stored=True)
         return replace(finding, message=finding.message + where, _detail=detail)
 
-    return replace(
-        result,
+    return result._replace(
         findings=tuple(map(labelled, result.findings)),
         notes=tuple(map(labelled, result.notes)),
         is_of_stored_file=True,

@@ -119,7 +119,7 @@ def _run(
         result = peers.in_step(partial(run_inline, original, codec), _has_stopped)
     except TimedOut as error:
         return blank.failing_at("timeout", original.search.root(), str(error), harmful=True)
-    return replace(result, source=blank.source) if result else blank
+    return result._replace(source=blank.source) if result else blank
 
 
 def _has_stopped(result: SerializerResult) -> bool:
@@ -129,15 +129,14 @@ def _has_stopped(result: SerializerResult) -> bool:
 def _agreed(peers: Peers, own: Results) -> Results:
     """Join all ranks' results, so that each finding is every rank's and names where it was seen."""
     plain = {
-        name: replace(each.as_plain_data(), used=None, probed=()) for name, each in own.items()
+        name: each.as_plain_data()._replace(used=None, probed=()) for name, each in own.items()
     }
     gathered = peers.gather(plain)
     gathered[peers.rank] = own  # with the real exceptions
     agreed = {}
     for name, result in own.items():
         of_ranks = [each[name] for each in gathered]
-        agreed[name] = replace(
-            result,
+        agreed[name] = result._replace(
             findings=_joined([each.findings for each in of_ranks]),
             notes=_joined([each.notes for each in of_ranks]),
             left_out=max(each.left_out for each in of_ranks),
