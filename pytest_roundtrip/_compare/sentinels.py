@@ -26,29 +26,41 @@ class Sentinel(NamedTuple):
     name: str
 
 
-def sentinels_in(record: Recording) -> list[Sentinel]:
-    packages = frozenset(classes.package_of(c) for c in record.classes if not is_foundation(c))
-    modules = _modules_of(packages, len(sys.modules)) if packages else ()
-    if not modules:
-        return []
-    spaces = list(map(globals_named, modules))
-    held = _held_by(record) - _SINGLETONS
-    found: dict[int, Sentinel] = {}
-    for at, name in _variables(modules, tuple(map(len, spaces))):
-        is_new = (key := id(value := spaces[at].get(name))) in held and key not in found
-        if is_new and _is_sentinel(name, value, modules):
-            found[key] = Sentinel(value, f"{modules[at]}.{name}")
-    return [each for each in found.values() if not _is_found_by_equality(each.value, record)]
+class Finder:
+    """Lives for one check. It reads a library's globals once, since a fork pays for each page."""
+
+    def __init__(self) -> None:
+        self._globals: dict[frozenset[str], dict[int, list[tuple[str, str]]]] = {}
+
+    def sentinels_in(self, record: Recording) -> list[Sentinel]:
+        packages = frozenset(classes.package_of(c) for c in record.classes if not is_foundation(c))
+        if not packages:
+            return []
+        modules = _modules_of(packages, len(sys.modules))
+        if packages not in self._globals:
+            self._globals[packages] = _globals_by_id(modules)
+        by_id, found = self._globals[packages], []
+        for key in sorted(by_id.keys() & (_held_by(record) - _SINGLETONS), key=by_id.__getitem__):
+            for module, name in by_id[key]:
+                value = globals_named(module).get(name)
+                if id(value) == key and _is_sentinel(name, value, modules):
+                    found.append(Sentinel(value, f"{module}.{name}"))
+                    break
+        return [each for each in found if not _is_found_by_equality(each.value, record)]
+
+
+def _globals_by_id(modules: tuple[str, ...]) -> dict[int, list[tuple[str, str]]]:
+    """Return the modules and names of the globals that pickle copies."""
+    found = defaultdict(list)
+    for module in modules:
+        space = globals_named(module)
+        for name in _module_of_size(module, len(space)).variables:
+            found[id(space.get(name))].append((module, name))
+    return found
 
 
 def _held_by(record: Recording) -> set[int]:
     return {*record.nodes_by_id, *map(id, record.cells)}
-
-
-@lru_cache(64)
-def _variables(modules: tuple[str, ...], _: tuple[int, ...]) -> list[tuple[int, str]]:
-    """Return the globals that pickle copies, by their module's position. It takes their sizes."""
-    return [(at, name) for at, module in enumerate(modules) for name in _read(module).variables]
 
 
 def _read(module: str) -> "_Module":

@@ -92,7 +92,7 @@ class ChildSetup:
         if original.is_printed_only_in_children:
             probes.run(original.record, lambda action: guard.step(f"{action} the original"))
             guard.step(READING_ORIGINAL, OWN_WORK_SECONDS)
-        original = original.in_a_fork()
+        original = original.recorded_again()  # what the fork itself changed is no mutation
         while not isinstance(task := receive(), int | None):
             if isinstance(task, PrintOriginal):
                 send(printed := task.run(original, codecs, guard))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, Final
 
@@ -44,7 +44,7 @@ class Original:
     # Ids of what classes and modules held before the first dump, as far as that has been asked.
     held_by_classes: Set[int] = frozenset()
     knows_common_parts: bool = False
-    known_sentinels: list[sentinels.Sentinel] | None = None
+    sentinel_finder: sentinels.Finder = field(default_factory=sentinels.Finder)
 
     @classmethod
     def of(cls, obj: object, options: Options, recorder: Recorder) -> "Original":
@@ -97,16 +97,11 @@ class Original:
         """Record the object as it is now, native parts too, where a crash is safe or ruled out."""
         return replace(self, record=self.recorder.record(self.obj, like=self.record))
 
-    def in_a_fork(self) -> "Original":
-        """Record it again, since what the fork itself changed is no mutation."""
-        # Another search for sentinels would copy each module's pages.
-        known = None if self.record.unread_natives else self.sentinels
-        return replace(self.recorded_again(), known_sentinels=known)
-
     def as_it_is_now(self) -> "Original":
         """Record it after printing or `use`. Native types that no child has tried stay unread."""
         record = self.recorder.record(self.obj, self.options.crash_guard != "never")
-        return replace(self, record=record, before_use=self.record)
+        finder = sentinels.Finder()  # that may have changed the globals too
+        return replace(self, record=record, before_use=self.record, sentinel_finder=finder)
 
     def dump(self, codec: Codec) -> tuple[Any, BaseException | None]:
         """Return the data, or the error. The positions of the object's files are put back."""
@@ -151,8 +146,7 @@ class Original:
 
     @cached_property
     def sentinels(self) -> list[sentinels.Sentinel]:
-        known = self.known_sentinels
-        return sentinels.sentinels_in(self.compared) if known is None else known
+        return self.sentinel_finder.sentinels_in(self.compared)
 
     @cached_property
     def search(self) -> Search:

@@ -9,7 +9,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Final, NamedTuple
 
-from .._compare import common_parts
+from .._compare import common_parts, sentinels
 from .._errors import GraphTooLargeError, OptionError
 from .._guard.harm import Refused
 from .._options.merge import Options
@@ -88,8 +88,9 @@ class _TestScan:
         self.scanner, self.suite, self.options = scanner, scanner.suite, scanner.options
         self.in_doctest, self.scanned = in_doctest, scanned
         self.is_a_tests = partial(self.suite.is_a_tests, in_doctest=in_doctest)
-        # One for all objects, so that it searches the globals once.
+        # One of each for all objects, so that they search the globals once.
         self.recorder = Recorder(min(self.options.max_objects, _MOST_PARTS), None, self.is_a_tests)
+        self.sentinel_finder = sentinels.Finder()
 
     def run(self, variables: Mapping[str, object]) -> None:
         ready: list[tuple[_Chosen, ChildSetup]] = []
@@ -178,7 +179,8 @@ class _TestScan:
             codecs = [passing_over.codec_for(codec, self.is_a_tests) for codec in codecs]
         # Many objects share such parts, and finding that out in the child would cost a fork each.
         held = common_parts.held_by_classes(original.record.classes)
-        return ChildSetup(replace(original, held_by_classes=held), codecs)
+        original = replace(original, held_by_classes=held, sentinel_finder=self.sentinel_finder)
+        return ChildSetup(original, codecs)
 
     def _check(self, shared: SharedChild, number: int, chosen: _Chosen) -> None:
         setup, scanner, name = shared.setups[number], self.scanner, chosen.subject.cls

@@ -151,6 +151,8 @@ def compared_with(operator: str, code: CodeType) -> Iterator[str]:
     opcode = _COMPARISONS[operator]
     steps = list(dis.get_instructions(code)) if opcode in code.co_code[::2] else []
     for at in (at for at, each in enumerate(steps) if each.opcode == opcode):
+        if operator == "is" and steps[at - 1].opname == "LOAD_CONST":  # as in `DEFAULT is None`
+            continue
         # The right side ends just before it, and the left side before that.
         right = at - 1
         while steps[right].opname in ("LOAD_ATTR", "EXTENDED_ARG"):

@@ -15,6 +15,8 @@ AUTO, NOTHING = "auto!", []
 class Opener:
     def __init__(self, mode):
         self.mode = mode
+    def has_a_default(self):
+        return DEFAULT is not None
     def is_open(self):
         is_length = self.mode is METRE or self.mode == METRE
         return is_length or self.mode is UNSET or AUTO is self.mode or self.mode is not NOTHING

@@ -92,7 +92,6 @@ def prepare_child() -> None:
 
 
 @cache
-@cache
 def audit_saves() -> None:
     """Make `torch.save` raise the audit event for its file, which it opens natively."""
     writer: Any = getattr(torch.serialization, "_open_zipfile_writer_file", None)
