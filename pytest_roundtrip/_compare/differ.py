@@ -68,6 +68,7 @@ class _Differ:
         self.strict: deque[tuple[int, int, _Route]] = deque()
         self.unordered: deque[tuple[int, int, _Route]] = deque()
         self.lenient: deque[tuple[int, int, _Route]] = deque()
+        self.ids: list[tuple[int, int, _Route]] = []  # of parts, so they wait for all pairs
         self.visited: set[tuple[int, object]] = set()
         self.partners: dict[int, int] = {}
         self.partners_back: dict[int, int] = {}
@@ -87,6 +88,10 @@ class _Differ:
                 self._unordered(*self.unordered.popleft())
             else:
                 self._nodes(*(self.strict or self.lenient).popleft())
+        for mine, theirs, at in self.ids:
+            (i,), (j,) = self.left.nodes_by_id[mine], self.right.nodes_by_id[theirs]
+            if self.partners.get(i) != j:
+                self._differ(mine, theirs, at)
         for difference in changed_sharing(
             self.left, self.right, self.partners, self.places, self.rules.keeps_storage
         ):
@@ -127,7 +132,11 @@ class _Differ:
         if is_node(before) and is_node(after):
             queue = self.lenient if route.place.topic or route.owners else self.strict
             queue.append((before[0], after[0], route))
-        elif not same_atom(before, after):
+        elif same_atom(before, after):
+            return
+        elif self.left.with_id(before) and self.right.with_id(after):
+            self.ids.append((before, after, route))
+        else:
             self._differ(before, after, route)
 
     def _differ(self, before: Cell, after: Cell, route: _Route) -> None:

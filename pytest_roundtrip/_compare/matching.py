@@ -39,6 +39,8 @@ class Matcher:
         matches, waiting = [], {}
         for position, cell in enumerate(left):
             partner = self._known_partner(cell[0], paired) if is_node(cell) else cell
+            if (part := self.sides[0].with_id(cell)) and (int, cell) not in free:
+                partner = self._ids_in_copy.get(paired.get(part[0], -1), cell)
             found = free.pop((type(partner), partner), None)
             if found is None and is_node(cell):
                 waiting[cell[0]] = position
@@ -51,6 +53,10 @@ class Matcher:
                 del free[tuple, (theirs,)]
         matches += (Match(position, None) for position in waiting.values())
         return matches + [Match(None, position) for position in free.values()]
+
+    @cached_property
+    def _ids_in_copy(self) -> dict[int, int]:
+        return {node: number for number, (node,) in self.sides[1].nodes_by_id.items()}
 
     def _known_partner(self, node: int, paired: Mapping[int, int]) -> Cell:
         """Return the cell that it was paired with, or that stands for the very same object."""

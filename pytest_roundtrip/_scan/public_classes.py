@@ -20,7 +20,7 @@ def exists(package: str) -> bool:
 
 
 def _is_named_as_a_test(path: Path) -> bool:
-    return path.name == "conftest.py" or path.name.startswith("test_")
+    return path.stem == "conftest" or path.stem.startswith("test_") or path.stem.endswith("_test")
 
 
 def public_classes(package: str) -> list[str]:

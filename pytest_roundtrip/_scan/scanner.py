@@ -28,7 +28,7 @@ from .judging import ScanJudge
 from .novelty import Digests, SeenValues, Values
 from .results import Scanned, Skipped, Subject
 from .shared_child import SharedChild
-from .suite_code import SuiteCode
+from .suite_code import OwnCode, SuiteCode
 
 SECONDS: Final = 10.0
 _EXTRA_SECONDS: Final = 5  # for one object in all, beyond the timeout of one step
@@ -78,16 +78,16 @@ class Scanner:
         with ONE_AT_A_TIME, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the suite may turn them into errors
             try:
-                _TestScan(self, in_doctest, scanned).run(variables)
+                own = OwnCode(self.suite, variables.values(), in_doctest)
+                _TestScan(self, own, scanned).run(variables)
             except Exception as error:
                 scanned.errors.add(f"the scan raised {describe_error(error)}")
 
 
 class _TestScan:
-    def __init__(self, scanner: Scanner, in_doctest: bool, scanned: Scanned) -> None:
+    def __init__(self, scanner: Scanner, own: OwnCode, scanned: Scanned) -> None:
         self.scanner, self.suite, self.options = scanner, scanner.suite, scanner.options
-        self.in_doctest, self.scanned = in_doctest, scanned
-        self.is_a_tests = partial(self.suite.is_a_tests, in_doctest=in_doctest)
+        self.own, self.is_a_tests, self.scanned = own, own.holds, scanned
         # One of each for all objects, so that they search the globals once.
         self.recorder = Recorder(min(self.options.max_objects, _MOST_PARTS), None, self.is_a_tests)
         self.sentinel_finder = sentinels.Finder()
@@ -147,11 +147,11 @@ class _TestScan:
         """Return its shape and some of its parts, unless it has nothing of the library's."""
         on_limit = self.scanned.limits.add
         if self.suite.is_scanned(type(obj)):
-            held = selection.one_of_each_class(obj, self.suite, self.in_doctest, on_limit)
+            held = selection.one_of_each_class(obj, self.own, on_limit)
             return novelty.shape_of(obj), held
         if type(obj) is selection.container_of(obj):
             return None
-        held = selection.held_parts(obj, self.suite, self.in_doctest, on_limit)
+        held = selection.held_parts(obj, self.own, on_limit)
         return (novelty.digest(str(sorted({*map(_kind_of, held)}))), held) if held else None
 
     def _has_second(self, values: Values) -> bool:

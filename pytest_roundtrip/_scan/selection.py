@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from .._snapshot.classes import attributes
 from .._text import type_name
-from .suite_code import SuiteCode
+from .suite_code import OwnCode
 
 _MOST_LOOKED_AT: Final = 2000  # in one test
 MOST_ITEMS: Final = 50  # of one container
@@ -92,33 +92,27 @@ def _held(spelling: str, obj: Any) -> Iterator[tuple[str, object]]:
         yield from ((f"{spelling}.{n}", v) for n, v in held if n.isidentifier() and n[:2] != "__")
 
 
-def held_parts(
-    obj: object, suite: SuiteCode, in_doctest: bool, on_limit: Callable[[str], None]
-) -> list[object]:
+def held_parts(obj: object, own: OwnCode, on_limit: Callable[[str], None]) -> list[object]:
     """Return the scanned package's instances and functions that another package's object holds."""
-    parts = _parts_in(obj, lambda part: not suite.is_the_packages(part), suite, in_doctest)
+    parts = _parts_in(obj, lambda part: not own.suite.is_the_packages(part), own)
     if len(parts) > _MOST_LOOKED_AT:
         on_limit(_HOLDERS_LIMIT)
-    return list(filter(suite.is_the_packages, parts))
+    return list(filter(own.suite.is_the_packages, parts))
 
 
-def one_of_each_class(
-    obj: object, suite: SuiteCode, in_doctest: bool, on_limit: Callable[[str], None]
-) -> list[object]:
+def one_of_each_class(obj: object, own: OwnCode, on_limit: Callable[[str], None]) -> list[object]:
     """Return the nearest part of each class that the object holds, at any depth."""
-    parts = _parts_in(obj, lambda _: True, suite, in_doctest)
+    parts = _parts_in(obj, lambda _: True, own)
     if len(parts) > _MOST_LOOKED_AT:
         on_limit(_VALUES_LIMIT)
     return list({id(type(part)): part for part in reversed(parts)}.values())
 
 
-def _parts_in(
-    obj: object, is_entered: Callable[[object], bool], suite: SuiteCode, in_doctest: bool
-) -> list[object]:
+def _parts_in(obj: object, is_entered: Callable[[object], bool], own: OwnCode) -> list[object]:
     """Return what it holds, the nearest first, until there are too many."""
     found, level = {id(obj): obj}, [obj]
     while len(found) <= _MOST_LOOKED_AT and level:
-        referents = gc.get_referents(*(p for p in level if _leads_on(p, suite, in_doctest)))
+        referents = gc.get_referents(*(p for p in level if _leads_on(p, own)))
         held = islice((p for p in referents if id(type(p)) not in ATOMS), _MOST_LOOKED_AT)
         fresh = {id(part): part for part in held if id(part) not in found}
         found.update(fresh)
@@ -126,8 +120,8 @@ def _parts_in(
     return list(found.values())[1:]
 
 
-def _leads_on(part: object, suite: SuiteCode, in_doctest: bool) -> bool:
+def _leads_on(part: object, own: OwnCode) -> bool:
     """Keep the search from running through code, or a logger, into the whole process."""
     if id(type(part)) in _PLAIN:
         return True
-    return not (issubclass(type(part), _ENDS) or suite.is_a_tests(part, in_doctest))
+    return not (issubclass(type(part), _ENDS) or own.holds(part))

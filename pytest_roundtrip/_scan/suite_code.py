@@ -1,10 +1,12 @@
 """Tell a test's own code from the library's. A failure in the first is not the library's fault."""
 
 import sys
+from collections.abc import Iterable
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
 from .._snapshot.classes import is_importable, is_native, mro
+from .._snapshot.module_globals import globals_of
 from .._system.real import os
 from .._text import module_of
 
@@ -43,33 +45,12 @@ class SuiteCode:
         return self.is_scanned(type(part)) and not issubclass(type(part), type | ModuleType)
 
     def _is_scanned_module(self, name: str) -> bool:
-        return f"{name}.".startswith(self.prefixes) and not self._has_module(name)
+        return f"{name}.".startswith(self.prefixes) and not self.has_module(name)
 
-    def is_a_tests(self, part: object, in_doctest: bool) -> bool:
-        """Say whether it is a mock, or a test's own class, instance, function or generator."""
-        if type(part) is GeneratorType:
-            return self._has_code(part.gi_code)
-        is_definition = type(part) is FunctionType or issubclass(type(part), type)
-        return self._defines(part if is_definition else type(part), in_doctest)
-
-    def _defines(self, definition: Any, in_doctest: bool) -> bool:
-        if type(definition) is FunctionType:
-            is_written_there = self._has_code(definition.__code__)
-            return is_written_there or self._has_module(str(definition.__module__))
-        module, name = module_of(definition), definition.__qualname__
-        if any(
-            module_of(base) in _MOCKS or self._has_module(module_of(base))
-            for base in mro(definition)
-        ):
-            return True
-        # A doctest's classes claim the module that it documents.
-        is_hidden = not (is_native(definition) or is_importable(definition, module, name))
-        return in_doctest and is_hidden and "<locals>" not in name
-
-    def _has_code(self, code: CodeType) -> bool:
+    def has_code(self, code: CodeType) -> bool:
         return code.co_filename.startswith("<doctest") or code.co_filename in self.files
 
-    def _has_module(self, name: str) -> bool:
+    def has_module(self, name: str) -> bool:
         if name not in self._by_module:
             self._by_module[name] = (
                 name == "__main__" or name.startswith("_pytest") or self._has_file(name)
@@ -87,3 +68,32 @@ class SuiteCode:
         # Helpers may have folders of their own, but a project's root also holds its environment.
         below = (each + os.sep for each in self.folders if os.path.basename(each) in _TEST_FOLDERS)
         return os.path.dirname(file) in self.folders or file.startswith(tuple(below))
+
+
+class OwnCode:
+    """What is one test's own: the suite's code, and what only that test has made."""
+
+    def __init__(self, suite: SuiteCode, variables: Iterable[object], in_doctest: bool) -> None:
+        self.suite, self.in_doctest = suite, in_doctest
+        # Nothing can be pickled by the name of a module that the test made and didn't register.
+        names = (globals_of(each).get("__name__") for each in variables)
+        self.made_modules = {n for n in names if type(n) is str and n not in sys.modules}
+
+    def holds(self, part: object) -> bool:
+        """Say whether it is a mock, or a test's own class, instance, function or generator."""
+        if type(part) is GeneratorType:
+            return self.suite.has_code(part.gi_code)
+        if type(part) is FunctionType:
+            return self.suite.has_code(part.__code__) or self._has_module(str(part.__module__))
+        return self._defines(part if issubclass(type(part), type) else type(part))
+
+    def _defines(self, cls: Any) -> bool:
+        if any(name in _MOCKS or self._has_module(name) for name in map(module_of, mro(cls))):
+            return True
+        # A doctest's classes claim the module that it documents.
+        if not self.in_doctest or "<locals>" in (name := cls.__qualname__):
+            return False
+        return not (is_native(cls) or is_importable(cls, module_of(cls), name))
+
+    def _has_module(self, name: str) -> bool:
+        return self.suite.has_module(name) or name in self.made_modules

@@ -65,6 +65,8 @@ class Snapshot:
     # Native parts of which nothing could be read.
     opaque: list[int] = field(default_factory=list)
     devices: set[str] = field(default_factory=set)
+    # By the id of its object. Without the objects, only for the ids that some cell holds.
+    nodes_by_id: dict[int, tuple[int]] = field(default_factory=dict)
 
     def children(self, node: int) -> list[Cell]:
         end = self.starts[node + 1] if node + 1 < len(self.starts) else len(self.cells)
@@ -75,6 +77,10 @@ class Snapshot:
 
     def parts(self, node: int) -> dict[Any, Cell]:
         return dict(zip(self.labels[node], self.children(node), strict=True))
+
+    def with_id(self, cell: Cell) -> tuple[int] | None:
+        """Return the cell of the part whose `id` this number is."""
+        return self.nodes_by_id.get(cell) if type(cell) is int else None
 
     @property
     def is_on_a_device(self) -> bool:
@@ -107,7 +113,6 @@ class Recording(Snapshot):
     """A snapshot together with the live objects that it was taken from."""
 
     objects: list[Any] = field(default_factory=list)
-    nodes_by_id: dict[int, tuple[int]] = field(default_factory=dict)
     classes: list[type] = field(default_factory=list)  # of the instances among the objects
     probes: list[tuple[int, Probe]] = field(default_factory=list)
     revisits: int = 0
@@ -130,4 +135,6 @@ class Recording(Snapshot):
         """Let go of the objects. Arrays with these digests needn't keep their values."""
         for elements in self.elements.values():
             elements.detach(keep_contents=elements.digest not in known_digests)
-        return Snapshot(*(getattr(self, each.name) for each in fields(Snapshot)))
+        plain = Snapshot(*(getattr(self, each.name) for each in fields(Snapshot)))
+        plain.nodes_by_id = {cell: node for cell in self.cells if (node := self.with_id(cell))}
+        return plain

@@ -98,8 +98,9 @@ def _described(number: int, cause: RootCause, verbose: bool) -> Iterator[str]:
     with_attributes, alone = _VERBS[found.key.kind]
     if found.missing and found.key.kind == "mismatch":
         with_attributes = "loses {}"
-    *others, last = cause.attributes or [""]
-    attributes = " and ".join(filter(None, (_listed(others, verbose), last)))
+    attributes = _listed(cause.attributes, verbose)
+    if verbose or len(cause.attributes) <= _MOST_LISTED:
+        attributes = " and ".join(attributes.rsplit(", ", 1))
     does = with_attributes.format(attributes) if attributes else alone
     yield f"{number}. {_place(found.blame)} {does}"
     if found.effect:

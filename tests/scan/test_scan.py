@@ -3,6 +3,8 @@ import json
 import pytest
 from support import suite
 
+from pytest_roundtrip._scan.public_classes import public_classes
+
 SCAN = "--roundtrip-scan=garden", "--doctest-modules"
 
 
@@ -68,3 +70,10 @@ def test_past_the_cap_instances_are_counted_as_skipped(pytester, run_plain):
     run_plain(SCAN[0]).stdout.fnmatch_lines(
         ["Skipped 5 objects: its class had over 100 shapes", "Scanned 100 objects of 1 class: 0 *"]
     )
+
+
+def test_the_classes_in_a_packages_test_files_are_not_public(pytester):
+    files = {f"orchard/{name}": f"class In_{name}: pass" for name in ("test_a", "a_test", "latest")}
+    pytester.makepyfile(**files, **{"orchard/__init__": ""})
+    pytester.syspathinsert()
+    assert public_classes("orchard") == ["orchard.latest.In_latest"]

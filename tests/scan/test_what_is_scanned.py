@@ -141,3 +141,9 @@ def test_each_object_that_holds_a_file_is_kept_from_harming_it(scan, pytester):
     pytest.files.pop().close()
     assert (pytester.path / "log").read_text() == "x"
     assert [each["kinds"] for each in found["findings"]] == [["mutation"]]
+
+
+def test_a_module_that_the_test_made_is_its_own_code(scan):
+    made = "made = type(shop)('made'); exec('class Own: pass', vars(made))"
+    found = scan(f"{made}; order = shop.Order(made.Own())")
+    assert places(found) == [("shop.Order", "paid")]

@@ -1,9 +1,10 @@
-"""What may differ because it is a hash or a process's id is known by its value, not its name."""
+"""A hash, a process's id and a part's id may differ. Each is known by its value, not its name."""
 
 import os
 from os import getpid as who_am_i
 
-from support import EIGHT, Box, check, noted, only
+import pytest
+from support import EIGHT, Box, check, noted, only, planted
 
 
 class CountsHashes:
@@ -48,3 +49,29 @@ def test_in_a_new_process_only_its_id_and_what_hash_returns_may_differ():
 def test_the_childs_own_id_is_no_difference_by_any_name():
     assert not noted(check(Reloads(owner=os.getpid()), EIGHT))
     assert only(check(Reloads(pid=1))).path == "obj.pid"
+
+
+class Ledger:
+    """Knows its parts by their ids, which it renews on load."""
+
+    def __init__(self, first, second, notes=("a", "b")):
+        self.first, self.second, self.chosen = first, second, id(first)
+        self.notes = {id(first): notes[0], id(second): notes[1]}
+
+    def __reduce__(self):
+        return Ledger, (self.first, self.second)
+
+
+@pytest.mark.parametrize("options", [{}, {"new_process": True}])
+def test_a_parts_id_may_become_that_of_its_copy(options):
+    assert not noted(check(Ledger([1], [1]), strict="all", **options))
+    lost = check(Ledger([1], [1], notes="ac"), **options)
+    assert only(lost).message.startswith("'c' became 'b'")
+
+
+def test_the_id_of_another_part_is_a_difference():
+    def choose_the_other(copy):
+        copy.chosen = id(copy.second)
+        return copy
+
+    assert only(planted(Ledger([1], [1]), choose_the_other)).path == "obj.chosen"
