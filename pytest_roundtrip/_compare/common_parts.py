@@ -10,7 +10,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
-from .._snapshot.classes import mro, namespace, package_of
+from .._snapshot.classes import attributes, mro, namespace, package_of
 from .._snapshot.module_globals import SCRIPTS, ModuleGlobals, globals_named, namespaces
 from .._snapshot.traits import is_foundation
 from .._text import module_of
@@ -21,16 +21,23 @@ _MOST_ITEMS: Final = 10_000
 _MOST_REACHED: Final = 2_000_000
 
 
-def held_by_classes(classes: Iterable[type]) -> set[int]:
-    """Return the ids of class attributes, context variables, and modules' hand-made caches.
+def held_by_classes(classes: Iterable[type], root: object) -> set[int]:
+    """Return the ids of class attributes, context variables, and what the classes' modules keep.
 
-    It is asked before the first dump, since what a dump itself puts there doesn't count.
+    A module keeps hand-made caches, and prototypes whose parts new instances start with. This is
+    asked before the first dump, since what a dump itself puts there doesn't count.
     """
     bases = {id(base): base for cls in classes for base in mro(cls) if not is_foundation(base)}
     level = [value for base in bases.values() for value in namespace(base).values()]
-    for name in set(map(module_of, bases.values())):
-        level += filter(_may_be_a_table, list(globals_named(name).values()))
-    return _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
+    kept = [v for name in set(map(module_of, bases.values())) for v in _globals_in(name)]
+    level += filter(_may_be_a_table, kept)
+    held = _held([*level, *contextvars.copy_context().values()])  # such as decimal's context
+    prototypes = (value for value in kept if id(type(value)) in bases and value is not root)
+    return held.union(id(part) for each in prototypes for part in attributes(each).values())
+
+
+def _globals_in(module: str) -> list[Any]:
+    return list(globals_named(module).values())
 
 
 def _may_be_a_table(value: object) -> bool:
@@ -65,7 +72,7 @@ def _leads_on(part: Any, packages: list[str]) -> bool:
 def globals_beside(classes: Iterable[type]) -> set[int]:
     """Return the ids of the globals of these classes' modules, as a quick part of all globals."""
     modules = set(map(module_of, classes)).difference(SCRIPTS)
-    return {id(value) for name in modules for value in list(globals_named(name).values())}
+    return {id(value) for name in modules for value in _globals_in(name)}
 
 
 def memoized_by_methods(classes: Iterable[type]) -> set[int]:

@@ -86,7 +86,7 @@ class Original:
 
     def knowing_common_parts(self) -> "Original":
         """Add what classes and modules hold. It is slow, and only a copy that shares needs it."""
-        held = common_parts.held_by_classes(classes := self.record.classes)
+        held = common_parts.held_by_classes(classes := self.record.classes, self.obj)
         held |= common_parts.reached_from_libraries(classes, self.obj)
         return replace(self, held_by_classes=held, knows_common_parts=True)
 

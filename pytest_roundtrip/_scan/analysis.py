@@ -103,7 +103,7 @@ class _Analyst:
                 if effect := known[key]:
                     effect += _where(way[question.part], blamed)
                     break
-            own = [part for part in way if self.suite.is_scanned(type(part.obj))]
+            own = [part for part in way if self.suite.is_an_instance(part.obj)]
             is_own = self.suite.is_scanned(type(way[0].obj)) or any(
                 fails_alone(finding, part) for part in own
             )

@@ -38,7 +38,7 @@ def blame(
     fails_alone: Callable[[Part], bool],
 ) -> Blame:
     """Blame the innermost of the library's objects on the way that shows the fault by itself."""
-    own = [part for part in way if suite.is_scanned(type(part.obj))]
+    own = [part for part in way if suite.is_an_instance(part.obj)]
     maker = _maker_of(way[-1].obj, suite) if finding.kind in ("dump", "load") else None
     if not own:
         place = maker or Definition(type_name(type(way[0].obj)), None)

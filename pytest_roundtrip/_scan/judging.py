@@ -2,9 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO, StringIO
 from types import FunctionType, GeneratorType, MethodType
-from typing import Final
+from typing import Any, Final
 
+from .._attempt import attempt
 from .._report.baseline import key_of
 from .._report.findings import TOPICS, Finding
 from .._run.original import Original
@@ -25,7 +27,7 @@ _LIVE_CLASSES: Final = frozenset(
     }
 )
 _MOST_WRAPPERS: Final = 8
-_IN_MEMORY: Final = ("_io.BytesIO", "_io.StringIO")
+_IN_MEMORY: Final[tuple[Any, ...]] = (BytesIO, StringIO)
 
 
 class ScanJudge:
@@ -147,4 +149,7 @@ def _is_live(part: object) -> bool:
     if type(part) is GeneratorType:
         return inspect.getgeneratorstate(part) != inspect.GEN_CLOSED
     names = {*map(type_name, classes.mro(type(part)))}
-    return bool(names & _LIVE_CLASSES) and names.isdisjoint(_IN_MEMORY)
+    # A stream in memory can be pickled until it is closed. Then it is a file like any other.
+    in_memory = next((base for base in _IN_MEMORY if issubclass(type(part), base)), None)
+    is_picklable = in_memory and attempt(in_memory.readable, part)[0]
+    return bool(names & _LIVE_CLASSES) and not is_picklable

@@ -35,9 +35,16 @@ def shape_of(obj: object) -> str:
     return digest(_outline(obj, 2))
 
 
-def classes_in(parts: list[object]) -> str:
-    """Return a digest of their classes. Objects of one shape may differ in those, further in."""
-    return digest(str(sorted({type_name(type(part)) for part in parts})))
+def kinds_of(parts: list[object]) -> str:
+    """Return a digest of their kinds. Objects of one shape may differ in those, further in."""
+    return digest(str(sorted(set(map(_kind_of, parts)))))
+
+
+def _kind_of(part: Any) -> str:
+    """Return the name of its class, or its own if it is pickled by that."""
+    if type(part) is FunctionType:
+        return f"{part.__module__}.{part.__qualname__}"
+    return type_name(part if issubclass(type(part), type) else type(part))
 
 
 def _outline(value: Any, depth: int) -> str:
@@ -70,7 +77,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 class SeenValues:
     """The values that each attribute of each scanned class has been checked with."""
 
-    def __init__(self, is_scanned: Callable[[type], bool]) -> None:
+    def __init__(self, is_scanned: Callable[[object], bool]) -> None:
         self.is_scanned, self.recorder = is_scanned, Recorder(_MOST_PARTS)
         self.seen: dict[tuple[str, str], set[str]] = defaultdict(set)
 
@@ -80,7 +87,7 @@ class SeenValues:
         Its near parts all count, and of the others those in `far`.
         """
         found: Values = {}
-        for holder in filter(self._is_an_instance, [*_parts(obj), *far]):
+        for holder in filter(self.is_scanned, [*_parts(obj), *far]):
             items = {_ITEMS: _items(holder)} if container_of(holder) else {}
             for name, value in (_attributes(holder) | items).items():
                 seen = self.seen.get(key := (type_name(type(holder)), name), ())
@@ -91,10 +98,6 @@ class SeenValues:
                 if (each := digests[id(value)][1]) not in seen:
                     found.setdefault(key, each)
         return found
-
-    def _is_an_instance(self, part: object) -> bool:
-        """A class is none, even if its metaclass is the library's: only its name is pickled."""
-        return self.is_scanned(type(part)) and not issubclass(type(part), type)
 
     def add(self, values: Values) -> None:
         for key, each in values.items():

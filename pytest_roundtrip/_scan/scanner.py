@@ -46,7 +46,7 @@ class _Chosen(NamedTuple):
     subject: Subject
     shape: str
     is_new_shape: bool
-    contents: str  # its class and shape, with the classes of all its parts
+    contents: str  # its class and shape, with the kinds of all its parts
     values: Values
 
 
@@ -68,7 +68,7 @@ class Scanner:
         self.looked_for, self.on_wait = looked_for, on_wait
         self.shapes: dict[str, set[str]] = defaultdict(set)  # by class
         self.without_a_copy: set[str] = set()  # the contents of the objects that gave none
-        self.values = SeenValues(suite.is_scanned)
+        self.values = SeenValues(suite.is_an_instance)
         self.skips = Counter[tuple[str, str]]()  # by class and shape
         self.covered: set[str] = set()
         self.proven: set[tuple[str, BaselineKey]] = set()  # by class, what has shown its effect
@@ -127,7 +127,7 @@ class _TestScan:
             if (outline := self._outline(obj)) is None:
                 continue
             (shape, held), shapes = outline, scanner.shapes[type_name(cls)]
-            contents = type_name(cls) + shape + novelty.classes_in(held)
+            contents = type_name(cls) + shape + novelty.kinds_of(held)
             if contents in scanner.without_a_copy:
                 self.scanned.skipped.append(Skipped(_WOULD_FAIL_ALIKE, _names_of(cls)))
                 continue
@@ -178,7 +178,7 @@ class _TestScan:
         if may_hold_test_code and not self.options.new_process:
             codecs = [passing_over.codec_for(codec, self.is_a_tests) for codec in codecs]
         # Many objects share such parts, and finding that out in the child would cost a fork each.
-        held = common_parts.held_by_classes(original.record.classes)
+        held = common_parts.held_by_classes(original.record.classes, original.obj)
         original = replace(original, held_by_classes=held, sentinel_finder=self.sentinel_finder)
         return ChildSetup(original, codecs)
 

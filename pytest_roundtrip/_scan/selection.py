@@ -101,11 +101,12 @@ def held_parts(obj: object, own: OwnCode, on_limit: Callable[[str], None]) -> li
 
 
 def one_of_each_class(obj: object, own: OwnCode, on_limit: Callable[[str], None]) -> list[object]:
-    """Return the nearest part of each class that the object holds, at any depth."""
+    """Return the nearest part of each class that the object holds, and each class and function."""
     parts = _parts_in(obj, lambda _: True, own)
     if len(parts) > _MOST_LOOKED_AT:
         on_limit(_VALUES_LIMIT)
-    return list({id(type(part)): part for part in reversed(parts)}.values())
+    definitions = [part for part in parts if issubclass(type(part), type | FunctionType)]
+    return [*{id(type(part)): part for part in reversed(parts)}.values(), *definitions]
 
 
 def _parts_in(obj: object, is_entered: Callable[[object], bool], own: OwnCode) -> list[object]:

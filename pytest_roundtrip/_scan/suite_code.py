@@ -42,6 +42,10 @@ class SuiteCode:
         """Say whether it is an instance or a function of the scanned library."""
         if type(part) is FunctionType:
             return self._is_scanned_module(str(part.__globals__.get("__name__")))
+        return self.is_an_instance(part)
+
+    def is_an_instance(self, part: object) -> bool:
+        """A class is none of the library's instances, even if its metaclass is the library's."""
         return self.is_scanned(type(part)) and not issubclass(type(part), type | ModuleType)
 
     def _is_scanned_module(self, name: str) -> bool:

@@ -101,3 +101,21 @@ def test_what_another_library_led_to_before_the_dump_is_not_entangled(library):
     name = library(ENGINES).__name__
     assert check(Service(name)).ok
     assert where(check(HandsOver(name)).findings) == [("entangled", "obj.engine.own")]
+
+
+class Vector:
+    """A new one starts with the empty one's root, which it never changes."""
+
+    def __init__(self, root=None, tail=()):
+        self.root, self.tail = EMPTY.root if root is None else root, list(tail)
+
+    def __reduce__(self):
+        return Vector, (None, self.tail)
+
+
+EMPTY = Vector([])
+
+
+def test_a_part_of_a_prototype_in_the_classs_module_may_be_shared():
+    assert check(Vector(tail=[1])).ok
+    assert where(check(EMPTY).findings) == [("entangled", "obj.root")]

@@ -68,6 +68,7 @@ def test_what_nothing_excuses(scan, body, place):
         ("coupon = shop.Coupon(0.5)", "shop.Coupon", "shop.reduce_coupon"),
         ("order = shop.Order(shop.Proxy(1))", "shop.Proxy", "__getattr__"),
         ("basket = shop.Sorter().basket()", "shop.Sorter", None),
+        ("catalog = shop.Catalog()", "shop.Catalog", None),  # and not its entries' metaclass
         ("a, b = shop.Basket(shop.rounder()), shop.Label(shop.rounder(), 1)", "shop.rounder", None),
     ],
 )
@@ -147,3 +148,15 @@ def test_a_module_that_the_test_made_is_its_own_code(scan):
     made = "made = type(shop)('made'); exec('class Own: pass', vars(made))"
     found = scan(f"{made}; order = shop.Order(made.Own())")
     assert places(found) == [("shop.Order", "paid")]
+
+
+def test_objects_that_differ_only_in_which_function_they_hold_are_both_checked(scan):
+    makers = "rounder", "doubler", "doubler"
+    found = scan(*(f"basket = shop.Basket([[shop.{each}()]])" for each in makers))
+    assert list(found["skipped"].values()) == [1]
+
+
+def test_a_closed_stream_in_memory_is_excused_as_any_file_is(scan):
+    found = scan("import io; basket = shop.Basket(io.BytesIO()); basket.table.close()")
+    assert places(found) == []
+    assert any(line.startswith("Not dumped, and excused") for line in found["lines"])

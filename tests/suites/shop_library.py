@@ -318,3 +318,19 @@ class Wiper:
     def __reduce__(self):
         os.remove(os.path.join(".", "".join("log")))
         return Wiper, (None,)
+
+
+class Kind(type):
+    pass
+
+
+class Catalog:
+    def __init__(self):
+        class Entry(metaclass=Kind):
+            pass
+
+        self.entry = Entry
+
+
+def doubler():
+    return lambda price: 2 * price
