@@ -14,6 +14,7 @@ from .._system.raised import Raised
 from .._system.real import pickle, time
 from . import ranks
 from .job import AtStep, Crossed, Failed, Finished, HasFinished, RunJob, Stepped, WrongGuess
+from .step_order import StepOrder
 from .timeline import Timeline
 from .warm import Kind, WarmProcesses
 
@@ -49,7 +50,7 @@ class Launch:
         self.run, self.subject, self.children = run, subject, list[Child]()
         self.failed: dict[int, Failure] = {}
         self.events: FolderEvents | None = None
-        self.groups = Groups([])
+        self.groups, self.step_order = Groups([]), StepOrder(self.children)
 
     def complete(
         self, job: RunJob, warm: WarmProcesses, is_first: bool, timeout: float, counted: str | None
@@ -80,7 +81,7 @@ class Launch:
             for rank in range(self.run.size):
                 kind = Kind(is_first, rank, self.run.ranks)
                 variables = warm.variables(kind) | ({"MASTER_PORT": str(port)} if port else {})
-                announces = bool(self.run.timeline) and not rank
+                announces = bool(self.run.timeline)
                 own = replace(job, files=f"{job.files}{rank}", announces_steps=announces)
                 where = warm.environment._replace(environment=variables)
                 descriptors = [socket] if port and not rank else []
@@ -108,6 +109,7 @@ class Launch:
 
     def _take_next(self) -> bool:
         """Take the next event or messages, and say whether the run is over."""
+        self.step_order.release()
         children = self._listened_to()
         sources = [child.channel for child in children] + ([self.events] if self.events else [])
         ready = readable(sources, _POLL_SECONDS)
@@ -143,13 +145,13 @@ class Launch:
         elif isinstance(message, HasFinished):
             message = pickle.loads(files.read(message.file))
         if isinstance(message, AtStep) and timeline:
-            self._look() if self.events and readable([self.events], 0) else None
-            timeline.look_at_step()
-            deadline = child.deadline
-            child.send(None)
-            child.deadline = deadline
+            if not rank:
+                self._look() if self.events and readable([self.events], 0) else None
+                timeline.look_at_step()
+            self.step_order.arrive(child)
         elif isinstance(message, Stepped) and timeline:
-            timeline.steps = message.steps
+            if self.step_order.is_kept or not rank:  # another rank may save before rank 0 is done
+                timeline.steps = max(timeline.steps, message.steps)
         elif isinstance(message, Crossed):
             self.run.crossed.append(message.target)
         elif isinstance(message, Raised):

@@ -2,12 +2,13 @@
 
 import os
 import sys
+import time
 from functools import partial
 
 import psutil
 import pytest
 import torch
-from support import only
+from support import only, savers
 from support.distributed import failing, replicated, save_in_the_background, sharded
 from support.simulations import failure
 
@@ -124,3 +125,44 @@ def test_inside_a_rank_or_without_distributed_it_is_a_clear_error(monkeypatch):
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     with pytest.raises(OptionError, match="without torchrun"):
         assert_resumes(replicated)
+
+
+def rank_1_saves(folder, before_step, after_step):
+    """Each of the two functions is given the rank. A restart can't cope with half a save."""
+    torch.distributed.init_process_group("gloo")
+    rank, optimizer = torch.distributed.get_rank(), torch.optim.SGD([weight := torch.ones(1)], 1)
+    weight.grad, saved = torch.ones(1), sorted(folder.iterdir())
+    weight.copy_(torch.load(saved[-1] / "weight.pt") if saved else weight)
+    for step in range(len(saved), 2):
+        torch.distributed.barrier()
+        before_step(rank)
+        optimizer.step()
+        after_step(rank)
+        if rank == 1:
+            (folder / str(step)).mkdir()
+            torch.save(weight, folder / str(step) / "weight.pt")
+
+
+def rank_0_is_late(rank):
+    time.sleep(0 if rank else 0.2)
+
+
+def rank_0_waits(rank):
+    if rank == 0:
+        torch.distributed.barrier()
+
+
+def rank_1_lets_it_step(rank):
+    for _ in range(1 + rank):
+        torch.distributed.barrier()
+
+
+@pytest.mark.parametrize(
+    ("before_step", "after_step"),
+    [(rank_0_is_late, bool), (rank_0_waits, rank_1_lets_it_step)],
+    ids=["together", "in turn"],
+)
+def test_a_save_by_another_rank_is_a_save_however_the_ranks_step(before_step, after_step):
+    program = partial(rank_1_saves, before_step=before_step, after_step=after_step)
+    findings = savers.failure(program, ranks=2).findings
+    assert {(each.serializer, each.kind) for each in findings} == {("mid_save", "load")}
