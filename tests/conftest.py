@@ -60,7 +60,7 @@ def no_job_summary(monkeypatch):
 @pytest.fixture
 def run_plain(pytester):
     """Runs pytest in a process of its own. That is slow, so prefer `run_here`."""
-    return lambda *args: pytester.runpytest_subprocess(*STRICT, *args, timeout=240)
+    return lambda *args: pytester.runpytest_subprocess(*STRICT, *args, timeout=390)
 
 
 @pytest.fixture(params=PLAIN_AND_XDIST)

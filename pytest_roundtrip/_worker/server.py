@@ -179,7 +179,11 @@ class _Server:
             request.environment.enter()
             import_effects.set_variables(import_effects.written)
             before = set(sys.modules)
-            if refused := import_effects.make(request.imports):
+            gc.disable()  # collections take a quarter of the time of importing torch
+            refused = import_effects.make(request.imports)
+            gc.enable()
+            gc.collect()
+            if refused:
                 Channel(*far.receive_descriptors(1)).send(refused)
                 return
             _prepare_libraries()

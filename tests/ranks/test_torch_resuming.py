@@ -1,4 +1,4 @@
-"""`resumes` with ranks, on gloo."""
+"""Runs with ranks, on gloo. They go by the number of ranks, since each has its warm processes."""
 
 import os
 import sys
@@ -28,42 +28,30 @@ def test_state_that_only_rank_0_saves():
     assert (finding.path, finding.message.endswith("1.pt, rank 1)")) == ("result['seen']", True)
 
 
-@pytest.mark.parametrize(
-    ("program", "fault", "options", "cause"),
-    [
-        (replicated, "optimizer", {"ranks": 4, **ROUNDING}, "is missing on rank 1, rank 2, rank 3"),
-        (partial(replicated, zero=True), "optimizer", {"ranks": 2}, "on rank 1"),
-        (
-            sharded,
-            "last shard",
-            {"ranks": 2},
-            "'exp_avg' of FSDPSequential.0.weight differs on rank 1",
-        ),
-        (partial(sharded, save=save_in_the_background), "last shard", {"ranks": 2}, "on rank 1"),
-        (partial(sharded, tensor_parallel=2), "last shard", {"ranks": 2}, "on rank 1"),
-        (sharded, "last shard", {"ranks": 2, "resume_ranks": [3, 1], **ROUNDING}, "'exp_avg'"),
-        (
-            partial(sharded, tensor_parallel=2),
-            "last shard",
-            {"ranks": 4, "resume_ranks": 2, **ROUNDING},
-            "'exp_avg'",
-        ),
-    ],
-    ids=["four ranks", "zero", "uneven", "async", "tensor parallel", "more and fewer", "two axes"],
-)
-def test_a_healthy_program_passes_and_a_planted_fault_is_named(program, fault, options, cause):
+def first_fault(program, fault, **options):
+    """Return the first message on the program with this fault, once it has passed without."""
     assert_resumes(program, **options)
     message = failure(program, fault, **options).findings[0].message
-    assert (cause in message, "batch" in message) == (True, False), message
+    assert "batch" not in message
+    return message
 
 
-def test_ddp_on_more_than_two_ranks_sums_in_another_order_after_a_restart():
-    assert "would pass from this checkpoint" in str(failure(replicated, ranks=4))
+@pytest.mark.parametrize(
+    ("program", "fault", "cause"),
+    [
+        (partial(replicated, zero=True), "optimizer", "on rank 1"),
+        (sharded, "last shard", "'exp_avg' of FSDPSequential.0.weight differs on rank 1"),
+        (partial(sharded, save=save_in_the_background), "last shard", "on rank 1"),
+        (partial(sharded, tensor_parallel=2), "last shard", "on rank 1"),
+    ],
+    ids=["zero", "uneven", "async", "tensor parallel"],
+)
+def test_a_healthy_program_passes_and_a_planted_fault_is_named(program, fault, cause):
+    assert cause in first_fault(program, fault, ranks=2)
+
+
+def test_a_lost_optimizer_is_not_laid_to_the_order_of_sums():
     assert "would pass" not in str(failure(replicated, "optimizer", ranks=2))
-
-
-def test_a_sharded_optimizer_may_resume_on_other_ranks():
-    assert_resumes(partial(replicated, zero=True), ranks=2, resume_ranks=3, **ROUNDING)
 
 
 def test_a_sharded_tensor_is_compared_whole():
@@ -71,33 +59,6 @@ def test_a_sharded_tensor_is_compared_whole():
     assert "of 15 elements differ" in next(
         f.message for f in findings if f.path.endswith("0].weight")
     )
-
-
-def variables(folder, checkpoint):
-    (folder / "1").touch(), (folder / "2").touch()
-    raise LookupError(*map(os.environ.get, ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR")))
-
-
-@pytest.mark.parametrize(
-    ("ranks", "text"), [(1, "'0', '0', '1', '127.0.0.1'"), (None, "None, None")]
-)
-def test_only_ranks_gives_torchruns_environment(ranks, text):
-    with pytest.raises(LookupError, match=text):
-        assert_resumes(variables, ranks=ranks)
-
-
-@pytest.mark.parametrize(
-    ("fault", "kind", "words"),
-    [
-        ("raises", "load", ["rank 2: failing raised ZeroDivisionError"]),
-        ("dies", "crash", ["rank 2: SIGABRT"]),
-        ("hangs", "timeout", ["rank 0: in barrier", "rank 2: in <lambda> (distributed.py"]),
-    ],
-)
-def test_the_finding_is_that_of_the_rank_that_failed(fault, kind, words):
-    failure(failing, "raises", ranks=3)  # so that no import has to fit into the timeout
-    finding = only(failure(failing, fault, ranks=3, timeout=5))
-    assert (finding.kind, [word for word in words if word not in finding.message]) == (kind, [])
 
 
 def test_ten_checks_whose_ranks_die_or_hang_leave_nothing(tmp_path, monkeypatch):
@@ -166,3 +127,53 @@ def test_a_save_by_another_rank_is_a_save_however_the_ranks_step(before_step, af
     program = partial(rank_1_saves, before_step=before_step, after_step=after_step)
     findings = savers.failure(program, ranks=2).findings
     assert {(each.serializer, each.kind) for each in findings} == {("mid_save", "load")}
+
+
+def test_a_sharded_optimizer_may_resume_on_other_ranks():
+    assert_resumes(partial(replicated, zero=True), ranks=2, resume_ranks=3, **ROUNDING)
+
+
+def test_more_and_fewer_ranks():
+    options = {"ranks": 2, "resume_ranks": [3, 1], **ROUNDING}
+    assert "'exp_avg'" in first_fault(sharded, "last shard", **options)
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "words"),
+    [
+        ("raises", "load", ["rank 2: failing raised ZeroDivisionError"]),
+        ("dies", "crash", ["rank 2: SIGABRT"]),
+        ("hangs", "timeout", ["rank 0: in barrier", "rank 2: in <lambda> (distributed.py"]),
+    ],
+)
+def test_the_finding_is_that_of_the_rank_that_failed(fault, kind, words):
+    failure(failing, "raises", ranks=3)  # so that no import has to fit into the timeout
+    finding = only(failure(failing, fault, ranks=3, timeout=5))
+    assert (finding.kind, [word for word in words if word not in finding.message]) == (kind, [])
+
+
+def test_two_axes():
+    program, options = partial(sharded, tensor_parallel=2), {"ranks": 4, "resume_ranks": 2}
+    assert "'exp_avg'" in first_fault(program, "last shard", **options, **ROUNDING)
+
+
+def test_four_ranks():
+    message = first_fault(replicated, "optimizer", ranks=4, **ROUNDING)
+    assert "is missing on rank 1, rank 2, rank 3" in message
+
+
+def test_ddp_on_more_than_two_ranks_sums_in_another_order_after_a_restart():
+    assert "would pass from this checkpoint" in str(failure(replicated, ranks=4))
+
+
+def variables(folder, checkpoint):
+    (folder / "1").touch(), (folder / "2").touch()
+    raise LookupError(*map(os.environ.get, ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR")))
+
+
+@pytest.mark.parametrize(
+    ("ranks", "text"), [(1, "'0', '0', '1', '127.0.0.1'"), (None, "None, None")]
+)
+def test_only_ranks_gives_torchruns_environment(ranks, text):
+    with pytest.raises(LookupError, match=text):
+        assert_resumes(variables, ranks=ranks)

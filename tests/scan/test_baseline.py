@@ -18,25 +18,25 @@ def baseline(pytester, monkeypatch):
     return Path(shutil.copy(SAMPLE, pytester.path / "accepted.json"))
 
 
-def test_an_update_writes_the_sample_and_the_sample_is_accepted(run, baseline):
-    assert run(*SCAN).ret == 0
+def test_an_update_writes_the_sample_and_the_sample_is_accepted(run_both, baseline):
+    assert run_both(*SCAN).ret == 0
     baseline.unlink()
-    assert run(*SCAN).ret == pytest.ExitCode.USAGE_ERROR
-    assert run(*SCAN, UPDATE).ret == 0
+    assert run_both(*SCAN).ret == pytest.ExitCode.USAGE_ERROR
+    assert run_both(*SCAN, UPDATE).ret == 0
     assert baseline.read_text() == SAMPLE.read_text()
 
 
-def test_only_a_whole_run_drops_what_is_fixed(pytester, run_plain, baseline):
+def test_only_a_whole_run_drops_what_is_fixed(pytester, run_here, baseline):
     pytester.makepyfile(garden=suite("garden_library").replace("threading.Lock()", "None"))
-    run_plain(*SCAN).stdout.fnmatch_lines(["*no longer found*", "  - dump of garden.Watered.tap*"])
-    run_plain(*SCAN, UPDATE, "-k", "fixture")
-    run_plain(UPDATE)
+    run_here(*SCAN).stdout.fnmatch_lines(["*no longer found*", "  - dump of garden.Watered.tap*"])
+    run_here(*SCAN, UPDATE, "-k", "fixture")
+    run_here(UPDATE)
     assert baseline.read_text() == SAMPLE.read_text()
-    run_plain(SCAN[0], UPDATE)
+    run_here(SCAN[0], UPDATE)
     assert ("Watered" in baseline.read_text(), "Seedling" in baseline.read_text()) == (False, True)
 
 
-def test_a_written_check_fails_only_on_what_is_new(pytester, run):
+def test_a_written_check_fails_only_on_what_is_new(pytester, run_both):
     pytester.makepyfile(
         test_garden="""
         import garden
@@ -49,16 +49,16 @@ def test_a_written_check_fails_only_on_what_is_new(pytester, run):
             roundtrip(garden.Rose(), serializers="pickle4,pickle5")
         """
     )
-    run().assert_outcomes(passed=1, failed=1)
-    run(UPDATE)
-    run().assert_outcomes(passed=1, xfailed=1)
+    run_both().assert_outcomes(passed=1, failed=1)
+    run_both(UPDATE)
+    run_both().assert_outcomes(passed=1, xfailed=1)
 
 
-def test_a_file_as_windows_saves_it_is_the_same(run_plain, baseline):
+def test_a_file_as_windows_saves_it_is_the_same(run_here, baseline):
     baseline.write_bytes(
         SAMPLE.read_text().replace("\n", "\r\n").replace("dump", "DUMP").encode("utf-8-sig")
     )
-    result = run_plain(*SCAN)
+    result = run_here(*SCAN)
     result.stdout.fnmatch_lines(["Accepted in the baseline: *garden.Watered.tap"])
     assert result.ret == 0
 
@@ -79,9 +79,9 @@ def test_a_file_as_windows_saves_it_is_the_same(run_plain, baseline):
         (": 1,", ": 2,", "format version 2, which is newer*"),
     ],
 )
-def test_a_bad_edit_is_named_and_nothing_is_lost(run_plain, baseline, old, new, message):
+def test_a_bad_edit_is_named_and_nothing_is_lost(run_here, baseline, old, new, message):
     baseline.write_text(edited := SAMPLE.read_text().replace(old, new))
-    result = run_plain(*SCAN, UPDATE)
+    result = run_here(*SCAN, UPDATE)
     assert (result.ret, baseline.read_text()) == (pytest.ExitCode.USAGE_ERROR, edited)
     result.stderr.fnmatch_lines([f"*{message}"])
 
@@ -104,7 +104,7 @@ CHECKS = "import garden\ndef test_it(roundtrip): roundtrip(garden.Rose(), serial
     ],
 )
 def test_an_update_removes_and_names_entries_only_after_a_whole_run(
-    pytester, run_plain, baseline, flags, other_test, why
+    pytester, run_here, run_plain, baseline, flags, other_test, why
 ):
     pytester.makepyfile(
         garden=suite("garden_library").replace("threading.Lock()", "None"),
@@ -113,7 +113,7 @@ def test_an_update_removes_and_names_entries_only_after_a_whole_run(
         deselecting="def pytest_collection_modifyitems(config, items):\n"
         "    config.hook.pytest_deselected(items=[items.pop()])",
     )
-    result = run_plain(UPDATE, *flags)
+    result = (run_plain if "-n" in flags else run_here)(UPDATE, *flags)
     assert ("Watered" in baseline.read_text()) == bool(why)
     first = f"This run {why}." if why else "Baseline * removed 1."
     result.stdout.fnmatch_lines([first, "  - dump of garden.Watered.tap under pickle5"])
@@ -136,29 +136,29 @@ def build(values, *last): return [*map(Row, values), *map(Meta, last)]
     [(MANY, "1"), (MANY.replace("STATE\n", "vars(self)\n"), "garden.threading.Lock()")],
     ids=["differences", "parts that can't be dumped"],
 )
-def test_many_accepted_findings_hide_no_new_one(pytester, run_plain, library, value):
+def test_many_accepted_findings_hide_no_new_one(pytester, run_here, library, value):
     test = CHECKS.replace("garden.Rose()", f"garden.build([{value} for _ in range(300)])")
     pytester.makepyfile(garden=library, test_garden=test)
-    run_plain(UPDATE)
-    assert run_plain().ret == 0
+    run_here(UPDATE)
+    assert run_here().ret == 0
     pytester.makepyfile(test_garden=test.replace("(300)]", f"(300)], {value}"))
-    run_plain().stdout.fnmatch_lines(["E *obj?300?.unit*"])
+    run_here().stdout.fnmatch_lines(["E *obj?300?.unit*"])
 
 
-def test_an_entry_for_a_stored_file_covers_only_stored_files(pytester, run_plain, baseline):
+def test_an_entry_for_a_stored_file_covers_only_stored_files(pytester, run_here, baseline):
     library = "class Pot:\n    def __init__(self):\n        self.size = 1\n"
     stores = "import garden\ndef test_old(roundtrip): roundtrip.stored(garden.Pot(), 'pot')\n"
     pytester.makepyfile(garden=library, test_garden=stores)
-    run_plain("--roundtrip-store=v1")
+    run_here("--roundtrip-store=v1")
     pytester.makepyfile(garden=(library := library + "        self.soil = 2\n"))
     baseline.unlink()
-    run_plain(UPDATE)
+    run_here(UPDATE)
     assert baseline.read_text() == SAMPLE.with_name("baseline-1-stored.json").read_text()
-    assert run_plain().ret == 0
+    assert run_here().ret == 0
 
     library += "    def __getstate__(self): return {'size': 1}\n"
     pytester.makepyfile(garden=library, test_other=CHECKS.replace("Rose", "Pot"))
-    run_plain().assert_outcomes(failed=1, passed=1)
+    run_here().assert_outcomes(failed=1, passed=1)
     baseline.write_text(covering_both := baseline.read_text().replace(', "stored": true', ""))
-    assert run_plain().ret == run_plain(UPDATE).ret == 0
+    assert run_here().ret == run_here(UPDATE).ret == 0
     assert baseline.read_text() == covering_both

@@ -39,24 +39,24 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
     assert "garden.Watered" in (pytester.path / "summary.md").read_text()
 
 
-def test_refusals_and_dropped_state_do_not_fail(run_plain):
-    result = run_plain(*SCAN, "-k", "skips or alike")
+def test_refusals_and_dropped_state_do_not_fail(run_here):
+    result = run_here(*SCAN, "-k", "skips or alike")
     result.stdout.fnmatch_lines(["Refused cleanly: garden.Hose", "Dropped on purpose: garden.Bed*"])
     assert result.ret == 0
 
 
-def test_the_run_may_name_serializers(run_plain):
-    result = run_plain(*SCAN, "-k", "fixture", "--roundtrip-serializers=pickle4,dill")
+def test_the_run_may_name_serializers(run_here):
+    result = run_here(*SCAN, "-k", "fixture", "--roundtrip-serializers=pickle4,dill")
     result.stdout.fnmatch_lines(["1. garden.Watered *", '   add:     *serializers="pickle4")'])
 
 
-def test_an_unknown_package_is_a_usage_error(run):
-    result = run("--roundtrip-scan=gardn")
+def test_an_unknown_package_is_a_usage_error(run_both):
+    result = run_both("--roundtrip-scan=gardn")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*there is no package 'gardn'*"])
 
 
-def test_past_the_cap_instances_are_counted_as_skipped(pytester, run_plain):
+def test_past_the_cap_instances_are_counted_as_skipped(pytester, run_here):
     pytester.makepyfile(
         test_garden="""
         import garden
@@ -67,7 +67,7 @@ def test_past_the_cap_instances_are_counted_as_skipped(pytester, run_plain):
                 setattr(shed, f"tool{number}", 1)
         """
     )
-    run_plain(SCAN[0]).stdout.fnmatch_lines(
+    run_here(SCAN[0]).stdout.fnmatch_lines(
         ["Skipped 5 objects: its class had over 100 shapes", "Scanned 100 objects of 1 class: 0 *"]
     )
 

@@ -10,8 +10,12 @@ from pytest_roundtrip._system import folder_events, real
 from pytest_roundtrip._training import warm
 
 
-def as_macos(monkeypatch):
+def without_inotify(monkeypatch):
     monkeypatch.setattr(folder_events, "_libc", None)
+
+
+def as_macos(monkeypatch):
+    without_inotify(monkeypatch)
     monkeypatch.setattr(warm, "_FORKS_SAFELY", False)
 
 

@@ -9,12 +9,7 @@ from support.simulations import failure
 
 from pytest_roundtrip import RoundtripError, assert_restarts, assert_resumes
 
-pytestmark = pytest.mark.slow  # each run imports torch
-
-
-@pytest.fixture(autouse=True)
-def system(monkeypatch):
-    systems.as_windows(monkeypatch)
+pytestmark = pytest.mark.slow
 
 
 def overwrites(folder, checkpoint, fault=None):
@@ -33,11 +28,13 @@ def overwrites(folder, checkpoint, fault=None):
         torch.save((step + 1, model.state_dict(), optimizer.state_dict()), folder / "last.pt")
 
 
-def test_an_overwritten_checkpoint_resumes():
+def test_an_overwritten_checkpoint_resumes(monkeypatch):
+    systems.as_windows(monkeypatch)  # where each run imports torch
     assert_resumes(overwrites)
 
 
-def test_a_loss_in_its_second_save_is_found():
+def test_a_loss_in_its_second_save_is_found(monkeypatch):
+    systems.without_inotify(monkeypatch)
     assert "doesn't resume from last.pt (save 2)" in str(failure(overwrites, 2))
     with pytest.raises(RoundtripError, match="only the moments at optimizer steps"):
         assert_restarts(partial(overwrites, fault=2), checkpoints="last.pt")
