@@ -40,6 +40,8 @@ def blame(
     """Blame the innermost of the library's objects on the way that shows the fault by itself."""
     own = [part for part in way if suite.is_an_instance(part.obj)]
     maker = _maker_of(way[-1].obj, suite) if finding.kind in ("dump", "load") else None
+    if finding.kind == "dump" and not maker:
+        maker = _maker_of_class(way[-1].obj, suite)
     if not own:
         place = maker or Definition(type_name(type(way[0].obj)), None)
         return Blame(place.name, finding._detail.cause.attribute, None, place.location, True)
@@ -88,6 +90,15 @@ def _maker_of(part: object, suite: SuiteCode) -> Definition | None:
     if isinstance(cls := classes.imported(module, outer.rpartition(".")[0]), type):
         return Definition(type_name(cls), _location(cls, cls), is_class=True)
     return Definition(f"{module}.{outer}", _file_and_line(module, function.__code__.co_firstlineno))
+
+
+def _maker_of_class(part: Any, suite: SuiteCode) -> Definition | None:
+    """Return the module that made its class with `type()`, under a name that leads nowhere."""
+    cls = part if issubclass(type(part), type) else type(part)
+    module, name = module_of(cls), cls.__qualname__
+    if "<locals>" in name or classes.imported(module, name) is not None or classes.is_native(cls):
+        return None
+    return Definition(module, _file_and_line(module, None)) if suite.is_scanned(cls) else None
 
 
 def _has_raised(found: _Method | None, finding: Finding) -> bool:

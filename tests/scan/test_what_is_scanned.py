@@ -160,3 +160,8 @@ def test_a_closed_stream_in_memory_is_excused_as_any_file_is(scan):
     found = scan("import io; basket = shop.Basket(io.BytesIO()); basket.table.close()")
     assert places(found) == []
     assert any(line.startswith("Not dumped, and excused") for line in found["lines"])
+
+
+def test_the_classes_that_one_module_makes_at_run_time_are_one_cause(scan):
+    made = [f"item = shop.product({name!r})()" for name in ("Tea", "Jam")]
+    assert len(scan(*made, "basket = shop.Basket(shop.product('Oil'))")["findings"]) == 1

@@ -334,3 +334,7 @@ class Catalog:
 
 def doubler():
     return lambda price: 2 * price
+
+
+def product(name):
+    return type(name, (), {})
