@@ -51,6 +51,7 @@ class Child:
         self.step, self.deadline = STARTING, time.monotonic() + _START_SECONDS
         self.is_exiting = False
         self.undos: list[Callable[[], None]] = []
+        self.on_hang: Callable[[], None] = lambda: None  # called while it still lives
 
     @classmethod
     def fork(cls, work: Callable[[Channel], object], timeout: float) -> "Child":
@@ -146,6 +147,7 @@ class Child:
 
     def stop(self) -> ChildExit:
         """End the child as one that hangs, and return where it was."""
+        self.on_hang()
         self.process.abort()
         processes.wait_for_exit(self.process, _STACK_SECONDS)
         return self._exit(None)

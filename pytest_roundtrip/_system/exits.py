@@ -53,25 +53,28 @@ class ChildExit(NamedTuple):
         fatal = _FATAL.search(self.output)
         return self.output[: fatal.start()] if fatal else self.output
 
-    def _frames(self) -> Iterator[re.Match[str]]:
-        """Yield the stack from the innermost frame to where the checker called in."""
-        for frame in _FRAME.finditer(self.output, len(self.printed)):
-            if re.search(r"pytest_roundtrip[/\\]_(attempt|run|training)", frame["file"]):
-                return
-            if not _MACHINERY.search(frame["file"]):
-                yield frame
-
-    def where(self) -> str:
-        """Name the innermost function, and the project's own that led there, if that is another."""
-        frames = list(self._frames())
-        own = [frame for frame in frames if not _LIBRARY.search(frame["file"])]
-        return ", itself ".join(dict.fromkeys(map(_spelt, frames[:1] + own[:1])))
-
     def describe(self, step: str) -> str:
         """Say what ended the process, in which function, and what it printed last."""
-        text = ", ".join((f"{self.cause} during {step}", *map(_spelt, islice(self._frames(), 1))))
+        innermost = islice(_frames(self.output[len(self.printed) :]), 1)
+        text = ", ".join((f"{self.cause} during {step}", *map(_spelt, innermost)))
         printed = self.printed.strip().splitlines()
         return f"{text}: {clip(printed[-1].strip(), 200)}" if printed else text
+
+
+def place_in(stack: str) -> str:
+    """Name the innermost function, and the project's own that led there, if that is another."""
+    frames = list(_frames(stack))
+    own = [frame for frame in frames if not _LIBRARY.search(frame["file"])]
+    return ", itself ".join(dict.fromkeys(map(_spelt, frames[:1] + own[:1])))
+
+
+def _frames(stack: str) -> Iterator[re.Match[str]]:
+    """Yield the stack from the innermost frame to where the checker called in."""
+    for frame in _FRAME.finditer(stack):
+        if re.search(r"pytest_roundtrip[/\\]_(attempt|run|training)", frame["file"]):
+            return
+        if not _MACHINERY.search(frame["file"]):
+            yield frame
 
 
 def _spelt(frame: re.Match[str]) -> str:

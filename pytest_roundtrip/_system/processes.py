@@ -86,6 +86,10 @@ class Groups:
         for leader in self.leaders:
             _signal(leader, signal.SIGCONT, os.killpg)
 
+    def signal_leaders(self, number: int) -> None:
+        for leader in self.leaders:
+            _signal(leader, number, os.kill)
+
     def _are_stopped(self) -> bool:
         for name in filter(str.isdigit, set(os.listdir("/proc")) - self.seen):
             self.seen.add(name)

@@ -28,7 +28,7 @@ from .._use import conditions
 from .._worker.client import IMPORT_SECONDS
 from .._worker.jobs import unpack
 from .._worker.warm_imports import Setting
-from . import endings, packages, patches, steps
+from . import endings, packages, patches, stacks, steps
 from .endings import Summary
 from .variables import VariableWatch
 
@@ -91,6 +91,7 @@ class RunJob:
         """With a descriptor, this is rank 0, which serves the ranks' store on that socket."""
         if not self.is_forked:  # a fork is ended by its warm process
             _thread.start_new_thread(exit_when_orphaned, (os.getppid(),))
+        stacks.write_on_request(self.files)
         process = _Process(self, channel)
         for descriptor in descriptors:
             on_import("torch", lambda _: process.serve_store(descriptor))  # noqa: B023

@@ -12,7 +12,7 @@ from .._system.folder_events import FolderEvents, Mask
 from .._system.processes import Groups
 from .._system.raised import Raised
 from .._system.real import pickle, time
-from . import ranks
+from . import ranks, stacks
 from .job import AtStep, Crossed, Failed, Finished, HasFinished, RunJob, Stepped, WrongGuess
 from .step_order import StepOrder
 from .timeline import Timeline
@@ -49,6 +49,8 @@ class Launch:
     def __init__(self, run: Run, subject: str) -> None:
         self.run, self.subject, self.children = run, subject, list[Child]()
         self.failed: dict[int, Failure] = {}
+        self.records: dict[Child, str] = {}  # how the paths of its own files begin
+        self.places: dict[int, str] = {}  # by pid, once the run hangs
         self.events: FolderEvents | None = None
         self.groups, self.step_order = Groups([]), StepOrder(self.children)
 
@@ -87,6 +89,7 @@ class Launch:
                 descriptors = [socket] if port and not rank else []
                 child = warm.start_job(kind, own.run, where, timeout, descriptors)
                 self.children.append(stack.enter_context(child))
+                self.records[child], child.on_hang = own.files, self._ask_for_places
 
     def _watch(self, counted: str | None, stack: ExitStack) -> None:
         if timeline := self.run.timeline:
@@ -162,7 +165,7 @@ class Launch:
         elif isinstance(message, Finished):
             self.run.finished[rank] = message
         elif isinstance(message, ChildExit) and message.kind == "timeout":
-            self.run.failure = next(iter(self.failed.values()), None) or self._hang(child, message)
+            self.run.failure = next(iter(self.failed.values()), None) or self._hang(message)
             return True
         elif isinstance(message, Failed | ChildExit):
             self.failed[rank] = failure = self._failure(child, message)
@@ -189,11 +192,14 @@ class Launch:
         text = f"{who}{self.subject} {ended}"
         return Failure("load", text, output, message.error, bool(message.status))
 
-    def _hang(self, late: Child, ended: ChildExit) -> Failure:
+    def _ask_for_places(self) -> None:
+        self.places = stacks.places({c.process.pid: self.records[c] for c in self._listened_to()})
+
+    def _hang(self, ended: ChildExit) -> Failure:
         places = []
         for child in self.children:
             if child in self._listened_to():
-                where = (ended if child is late else child.stop()).where()
+                where = self.places.get(child.process.pid)
                 places.append(f"{self._who(child)}{where or f'in {child.step}'}")
             else:
                 places.append(f"{self._who(child)}had finished")

@@ -1,6 +1,7 @@
 """Runs with ranks, on gloo. They go by the number of ranks, since each has its warm processes."""
 
 import os
+import socket
 import sys
 import time
 from functools import partial
@@ -48,6 +49,23 @@ def first_fault(program, fault, **options):
 )
 def test_a_healthy_program_passes_and_a_planted_fault_is_named(program, fault, cause):
     assert cause in first_fault(program, fault, ranks=2)
+
+
+def waits_for_the_other_to_end(folder, checkpoint, fault):
+    torch.distributed.init_process_group("gloo")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        torch.distributed.all_gather_object(addresses := [None, None], server.getsockname())
+        with socket.create_connection(addresses[1 - torch.distributed.get_rank()]) as other:
+            torch.distributed.barrier()
+            if checkpoint:
+                (lambda: other.recv(1))()
+    (folder / "1").touch(), (folder / "2").touch()
+    return 1
+
+
+def test_a_hang_names_where_each_rank_was_before_any_was_ended():
+    finding = only(failure(waits_for_the_other_to_end, ranks=2, timeout=5))
+    assert (finding.kind, finding.message.count(": in <lambda>")) == ("timeout", 2)
 
 
 def test_a_lost_optimizer_is_not_laid_to_the_order_of_sums():
