@@ -35,6 +35,12 @@ def shape_of(obj: object) -> str:
     return digest(_outline(obj, 2))
 
 
+def shapes_of(parts: list[Any]) -> str:
+    """Return a digest of their shapes, in which a function stands for itself."""
+    shapes = {p.__qualname__ if type(p) is FunctionType else shape_of(p) for p in parts}
+    return digest(str(sorted(shapes)))
+
+
 def kinds_of(parts: list[object]) -> str:
     """Return a digest of their kinds. Objects of one shape may differ in those, further in."""
     return digest(str(sorted(set(map(_kind_of, parts)))))
@@ -77,8 +83,8 @@ def _attributes(value: Any) -> dict[str, Any]:
 class SeenValues:
     """The values that each attribute of each scanned class has been checked with."""
 
-    def __init__(self, is_scanned: Callable[[object], bool]) -> None:
-        self.is_scanned, self.recorder = is_scanned, Recorder(_MOST_PARTS)
+    def __init__(self, is_of_the_library: Callable[[object], bool]) -> None:
+        self.is_of_the_library, self.recorder = is_of_the_library, Recorder(_MOST_PARTS)
         self.seen: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def new_in(self, obj: object, far: list[object], digests: Digests) -> Values:
@@ -87,7 +93,7 @@ class SeenValues:
         Its near parts all count, and of the others those in `far`.
         """
         found: Values = {}
-        for holder in filter(self.is_scanned, [*_parts(obj), *far]):
+        for holder in filter(self.is_of_the_library, [*_parts(obj), *far]):
             items = {_ITEMS: _items(holder)} if container_of(holder) else {}
             for name, value in (_attributes(holder) | items).items():
                 seen = self.seen.get(key := (type_name(type(holder)), name), ())

@@ -37,7 +37,9 @@ _MOST_PARTS: Final = 100_000
 _MOST_BYTES: Final = 1 << 25
 _MOST_TRIES: Final = 20  # of one shape, whose instances all gave no copy
 _STOPS_ELSEWHERE: Final = "its dump or load stops at a test's own code, or in another package"
-_WOULD_FAIL_ALIKE: Final = "one of the same shape, with parts of the same classes, gave no copy"
+_WOULD_FAIL_ALIKE: Final = (
+    "one of the same shape, with parts of the same classes and functions, gave no copy"
+)
 _VERDICTS: Final = (Source.CHILD, Source.CHILD_WITH_OTHER_PID, Source.TEST_PROCESS)
 
 
@@ -152,7 +154,7 @@ class _TestScan:
         if type(obj) is selection.container_of(obj):
             return None
         held = selection.held_parts(obj, self.own, on_limit)
-        return (novelty.digest(str(sorted({*map(_kind_of, held)}))), held) if held else None
+        return (novelty.shapes_of(held), held) if held else None
 
     def _has_second(self, values: Values) -> bool:
         return any(self.scanner.values.seen.get(key) for key in values)
@@ -214,10 +216,6 @@ class _TestScan:
             if type_name(base) not in covered and self.suite.is_scanned(base):
                 self.scanned.covered |= (names := _names_of(base))
                 covered |= names
-
-
-def _kind_of(part: object) -> str:
-    return part.__qualname__ if type(part) is FunctionType else novelty.shape_of(part)
 
 
 def _names_of(cls: type) -> frozenset[str]:

@@ -98,9 +98,7 @@ def _described(number: int, cause: RootCause, verbose: bool) -> Iterator[str]:
     with_attributes, alone = _VERBS[found.key.kind]
     if found.missing and found.key.kind == "mismatch":
         with_attributes = "loses {}"
-    attributes = _listed(cause.attributes, verbose)
-    if verbose or len(cause.attributes) <= _MOST_LISTED:
-        attributes = " and ".join(attributes.rsplit(", ", 1))
+    attributes = _listed(cause.attributes, verbose, before_last=" and ")
     does = with_attributes.format(attributes) if attributes else alone
     yield f"{number}. {_place(found.blame)} {does}"
     if found.effect:
@@ -114,9 +112,9 @@ def _described(number: int, cause: RootCause, verbose: bool) -> Iterator[str]:
     yield ""
 
 
-def _listed(items: Sequence[str], verbose: bool) -> str:
+def _listed(items: Sequence[str], verbose: bool, before_last: str = ", ") -> str:
     if verbose or len(items) <= _MOST_LISTED:
-        return ", ".join(items)
+        return before_last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
     return (
         f"{', '.join(items[:_MOST_LISTED])} and {len(items) - _MOST_LISTED:,} more (-v lists all)"
     )

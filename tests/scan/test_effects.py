@@ -154,3 +154,12 @@ def test_an_update_accepts_a_written_check_and_the_scan_of_one_object(scan, pyte
     scan(f"shelf = shop.Shelf(shop.Label(2, 0)); {written}", flags=flags)
     accepted = json.loads((pytester.path / "accepted.json").read_text())["accepted"]
     assert sorted(entry["type"] for entry in accepted) == ["shop.Label", "shop.Shelf"]
+
+
+@pytest.mark.parametrize(
+    ("count", "words"),
+    [(1, "a0"), (3, "a0, a1 and a2"), (10, "a0, * a7 and 2 more (-v lists all)")],
+)
+def test_the_heading_lists_the_attributes_that_are_lost(scan, count, words):
+    body = f"table = shop.Table([]); vars(table).update((f'a{{n}}', n) for n in range({count}))"
+    pytest.LineMatcher(scan(body)["lines"]).fnmatch_lines([f"1. shop.Table.* loses {words}"])
