@@ -20,7 +20,7 @@ from .._system.real import os, time
 from .._text import clip
 from .._worker.client import IMPORT_SECONDS
 from .._worker.import_environment import ImportEnvironment
-from . import cause, contents, names, ranks, steps
+from . import cause, contents, names, ranks, step_order, steps
 from .compare_results import ResultChange
 from .comparer import Compared, ComparerJob, FindReadable, FirstFile, Request
 from .contents import Contents, Folder, Pack, State
@@ -179,6 +179,8 @@ class Engine:
             warm.start_anew()
         self._raise_if_not_its_fault(run)
         self.home.remove_temporary_files()
+        if not run.steps_together:
+            self.remark(step_order.GIVEN_UP)
         if 0 in run.finished:
             warm.learn(run.finished[0].imported)
         has_steps = self.has_steps if start.state or not is_first else bool(taken[0])

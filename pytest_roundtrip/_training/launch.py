@@ -39,6 +39,7 @@ class Run:
     closes: int | None = None  # of files in its folder, where those were counted
     crossed: list[str] = field(default_factory=list)  # the targets of refused renames
     has_wrong_imports: bool = False
+    steps_together: bool = True  # no rank went on while rank 0 had yet to reach that step
 
     @property
     def size(self) -> int:
@@ -66,6 +67,7 @@ class Launch:
                 child.send(None)
             while not self._take_next():
                 pass
+            self.run.steps_together = self.step_order.is_kept
             if self.run.timeline and not self.run.failure:
                 self.run.timeline.look_at_end()
                 self.run.closes = self.run.timeline.closes if self.events else None

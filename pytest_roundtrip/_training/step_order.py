@@ -7,6 +7,10 @@ from .._system.child import Child
 from .._system.real import time
 
 _MOST_SECONDS: Final = 2  # then the ranks don't step together, as the stages of a pipeline don't
+GIVEN_UP: Final = (
+    f"a rank was over {_MOST_SECONDS} s ahead of rank 0 at an optimizer step, "
+    "so a moment in one of its saves may count as one between saves"
+)
 
 
 class StepOrder:

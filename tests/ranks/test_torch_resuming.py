@@ -143,8 +143,9 @@ def rank_1_lets_it_step(rank):
 )
 def test_a_save_by_another_rank_is_a_save_however_the_ranks_step(before_step, after_step):
     program = partial(rank_1_saves, before_step=before_step, after_step=after_step)
-    findings = savers.failure(program, ranks=2).findings
-    assert {(each.serializer, each.kind) for each in findings} == {("mid_save", "load")}
+    report = savers.failure(program, ranks=2)
+    assert {(each.serializer, each.kind) for each in report.findings} == {("mid_save", "load")}
+    assert before_step is rank_0_is_late or "ahead of rank 0" in str(report)
 
 
 def test_a_sharded_optimizer_may_resume_on_other_ranks():
