@@ -99,6 +99,13 @@ def copy_into(target, source, non_blocking=False):
     return target
 
 
+def remainder(dividend, divisor):
+    """The kernel may be given a plain number, which its operator refuses."""
+    if not isinstance(divisor, torch.Tensor):
+        divisor = torch.tensor(divisor, device="cpu")
+    return compute(torch.ops.aten.remainder.Tensor, dividend, divisor)
+
+
 def lstm_cell(input_gates, hidden_gates, cell, input_bias=None, hidden_bias=None):
     """torch has this fused only for CUDA."""
     gates = input_gates + hidden_gates
@@ -129,7 +136,11 @@ def install():
     torch.backends.cuda.enable_mem_efficient_sdp(False)
     torch.backends.cuda.enable_cudnn_sdp(False)
     kernels = {name: partial(compute, operator) for name, operator in operators_with_both_kernels()}
-    kernels |= {"copy_": copy_into, "_thnn_fused_lstm_cell": lstm_cell}
+    kernels |= {
+        "copy_": copy_into,
+        "remainder.Tensor": remainder,
+        "_thnn_fused_lstm_cell": lstm_cell,
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being replaced
         for name, kernel in kernels.items():
