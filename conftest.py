@@ -7,7 +7,7 @@ import pytest
 pytest_plugins = ["pytester"]
 
 # The core is also tested without these. A test file has the library that it needs in its name.
-_LIBRARIES = ("numpy", "pandas", "scipy", "tensordict", "thunder", "torch")
+_LIBRARIES = ("jax", "numpy", "pandas", "scipy", "tensordict", "thunder", "torch")
 collect_ignore_glob = [f"tests/*/test_*{name}*.py" for name in _LIBRARIES if not find_spec(name)]
 
 

@@ -1,5 +1,6 @@
 """Which adapters belong to which library. None loads before its library is imported."""
 
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Final
 
 # Each module has `ADAPTERS`, keyed by the qualified name of a class.
 _ADAPTERS: Final = {
+    "cupy": ("cupy_arrays",),
     "fsspec": ("fsspec_file_systems",),
     "jax": ("jax_arrays",),
     "jaxlib": ("jax_arrays",),
@@ -66,6 +68,12 @@ SLOW_IMPORTS: Final = ("numpy", "torch", "pandas", "pytest", "hypothesis")
 # For a process that only imports. Or asking whether there is a GPU would start the driver.
 IMPORT_ONLY_ENVIRONMENT: Final = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
+# What the libraries and the drivers say when a forked child makes a call to a device.
+_FORK_ERROR: Final = re.compile(
+    r"re-initialize \w+ in forked|CUDA (driver )?error|CUDA_ERROR|cudaError"
+    r"|autograd's threading in combination with fork"
+)
+
 
 def load(module: str) -> ModuleType:
     name = f"pytest_roundtrip._adapters.{module}"
@@ -91,6 +99,10 @@ def known_faults() -> Iterator[tuple[str, ModuleType]]:
 def devices() -> ModuleType | None:
     """Return the adapter that knows accelerators, if anything could be using one."""
     return load("torch.devices") if is_imported("torch") else None
+
+
+def is_fork_error(text: str) -> bool:
+    return bool(_FORK_ERROR.search(text))
 
 
 def training() -> ModuleType | None:

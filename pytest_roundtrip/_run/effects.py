@@ -177,8 +177,7 @@ def answer(original: Original, question: Question, obj: object) -> Answer:
             return question.ask(obj)
 
     value, error = attempt(ask)
-    devices = _libraries.devices()
-    is_due_to_the_fork = error and devices and devices.is_fork_error(message_of(error))
+    is_due_to_the_fork = error and _libraries.is_fork_error(message_of(error))
     if isinstance(error, _TooSlow | Refused) or is_due_to_the_fork:
         return NO_ANSWER
     if error is not None:
@@ -204,8 +203,9 @@ def difference(original: Original, question: Question, first: Answer, second: An
     if question.name == "str" and _differ_by_a_sets_order(original.record, *texts):
         return None
     # Both answers may be one list, read at two times.
-    rules = original.rules._replace(same_object=True, only_public=True, judge=_only_what_shows)
-    rules = rules._replace(start=Place(question.name))
+    rules = original.rules._replace(
+        same_object=True, only_public=True, judge=_only_what_shows, start=Place(question.name)
+    )
     for each in compare(first.record, second.record, rules).kept:
         steps = each.place.steps()
         is_related = is_within(steps, question.within) or is_within(question.within, steps)

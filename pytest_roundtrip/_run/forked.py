@@ -170,8 +170,7 @@ def _answer_of(child: Child) -> _Outcome:
             return message
     if child.step == STARTING:
         raise ForkError("the forked child did not start")
-    devices = _libraries.devices()
-    if message.is_due_to_the_fork or (devices and devices.is_fork_error(message.output)):
+    if message.is_due_to_the_fork or _libraries.is_fork_error(message.output):
         return Source.NEEDS_DEVICE
     return _Died(child.step, message)
 

@@ -145,5 +145,5 @@ def _leave(send: Send, source: Source) -> NoReturn:
 
 
 def _leave_if_device_error(send: Send, error: BaseException) -> None:
-    if (devices := _libraries.devices()) and devices.is_fork_error(message_of(error)):
+    if _libraries.is_fork_error(message_of(error)):
         _leave(send, Source.NEEDS_DEVICE)

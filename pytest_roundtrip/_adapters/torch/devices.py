@@ -2,7 +2,6 @@
 
 import copyreg
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Final
@@ -20,11 +19,6 @@ _BUILT: Final[dict[str, Callable[[], bool]]] = {
     "mps": lambda: torch.backends.mps.is_built() and torch.backends.mps.is_available(),
 }
 _HOST: Final = ("cpu", "meta")
-# What torch and the drivers say when a forked child makes a call to a device.
-_FORK_ERROR: Final = re.compile(
-    r"re-initialize \w+ in forked|CUDA (driver )?error|CUDA_ERROR|cudaError"
-    r"|autograd's threading in combination with fork"
-)
 
 
 def _accelerators() -> Iterator[tuple[str, Any]]:
@@ -95,10 +89,6 @@ def lost_to_fork() -> list[Any]:
     """The modules of the accelerators that this process can't use, since its parent did."""
     modules = (getattr(torch, name, None) for name in _BUILT)
     return [module for module in modules if getattr(module, "_is_in_bad_fork", bool)()]
-
-
-def is_fork_error(text: str) -> bool:
-    return bool(_FORK_ERROR.search(text))
 
 
 def on_device_call(callback: Callable[[], object]) -> None:
