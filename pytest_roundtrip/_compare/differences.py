@@ -1,5 +1,6 @@
 """The result of a comparison, and the rules that one follows."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -96,13 +97,17 @@ class Differences:
     # Each mutable node's partner in the copy, or None if the two snapshots are identical.
     partners: dict[int, int] | None = None
     excused: list[Difference] = field(default_factory=list)  # all of them
+    most_units: float = 0  # of rounding in any that is no note; infinite if one is more than that
     _by_entry: Counter[tuple[str | None, Hashable]] = field(default_factory=Counter)
 
     def add(self, difference: Difference) -> None:
         topic = difference.topic
         group = topic, self.acceptance(difference) if self.acceptance and topic != EQUAL else None
         self.counts[topic] += 1
-        if topic and difference.excused:
+        if not topic:
+            units = difference.rounding.units if difference.rounding else math.inf
+            self.most_units = max(self.most_units, units)
+        elif difference.excused:
             self.excused.append(difference)
         self._by_entry[group] += 1
         if self._by_entry[group] <= _MOST_KEPT:

@@ -11,8 +11,8 @@ from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import unmatched
 from .._use import probes
 from . import known_faults, live, printing, second_round, sources, usage
-from .aligned_copy import AlignedCopy
 from .forked import Borrow
+from .further_copies import FurtherCopies
 from .original import Original
 from .printing import Printed
 from .result import Results, SerializerResult
@@ -52,7 +52,7 @@ class Steps:
         self.results: Results = {}
         self.records = [original.record]
         self.copy: Any = NO_OBJECT
-        self.aligned: AlignedCopy | None = None
+        self.further: FurtherCopies | None = None
         self.printed = Printed()
         self.filled_by_printing: set[tuple[str, ...]] = set()  # the paths of caches
 
@@ -71,27 +71,23 @@ class Steps:
     def take_the_rest(self) -> Checked:
         """Take the steps that follow `run_serializers`."""
         __tracebackhide__ = True
-        self.aligned = AlignedCopy.prepare(self.original, self.codecs, self.results)
+        self.further = FurtherCopies.prepare(self.original, self.codecs, self.results)
         self.keep_a_copy()
         self.print_original()
         self.repeat_after_printing()  # before `use`, so that printing's changes aren't laid to it
         if self.original.use_runner:
             before = self.record_before_use()
-            self.results = usage.judge_all(self.original, self.codecs, self.results, self.aligned)
+            self.results = usage.judge_all(self.original, self.codecs, self.results, self.further)
             self.repeat_after_use(before)
         return self.conclude()
 
     def keep_a_copy(self) -> None:
-        chosen = live.result_to_copy(self.original, self.codecs, self.results)
-        examined = chosen.copy if chosen and not chosen.findings else None
-        self._update(lambda result: result if result.copy is None else result._replace(copy=None))
-        if self.wanted >= Wanted.COPY and examined is not None:
-            self.copy = examined
-        elif self.wanted >= Wanted.COPY:
-            pickles = self.aligned.spare_pickles if self.aligned else {}
+        if self.wanted >= Wanted.COPY:
+            pickles = self.further.spare_pickles if self.further else {}
             self.copy, self.results = live.unused_copy(
                 self.original, self.codecs, self.results, pickles, self.cleanup
             )
+        self._update(lambda result: result if result.copy is None else result._replace(copy=None))
 
     def print_original(self) -> None:
         self.printed = self.first.print_original(self.results.values())

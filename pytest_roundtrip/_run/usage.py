@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from .._compare.differ import compare
@@ -13,13 +14,22 @@ from .._snapshot.model import Recording
 from .._snapshot.parts import Label
 from .._snapshot.places import Place
 from .._use.runner import MOST_ITEMS, Used
-from .aligned_copy import AlignedCopy
+from .further_copies import FurtherCopies
 from .original import Original
 from .result import Results, SerializerResult
+from .spread import Spread
 
 _DUE_TO_ALIGNMENT: Final = (
     "differs in its last digits, but only because the original's tensors are aligned otherwise "
     "in memory, as weights that are mapped from a file are"
+)
+_WITHIN_THE_SPREAD: Final = (
+    "on the device, use= gives other last digits each time, even on copies from one dump, "
+    "so differences of that size were allowed"
+)
+_NOT_REPEATABLE: Final = (
+    "Two copies from one dump give different results too. Seed every generator, and use "
+    "deterministic algorithms, or pass rtol=."
 )
 
 
@@ -33,13 +43,20 @@ def raised(original: Original, result: SerializerResult, used: Used) -> Serializ
 
 
 def judge_all(
-    original: Original, codecs: Mapping[str, Codec], results: Results, aligned: AlignedCopy | None
+    original: Original, codecs: Mapping[str, Codec], results: Results, further: FurtherCopies | None
 ) -> Results:
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
     assert original.use_runner is not None
     expected = original.use_runner.on_original(original.obj)
-    return {n: _judge(original, codecs[n], each, expected, aligned) for n, each in results.items()}
+    aligned = further if further and further.misalignments else None
+    spread = None
+    if further and not aligned:
+        spread = Spread(further.use_another, partial(_differences, original, rules=original.rules))
+    return {
+        name: _judge(original, codecs[name], result, expected, aligned, spread)
+        for name, result in results.items()
+    }
 
 
 def _judge(
@@ -47,7 +64,8 @@ def _judge(
     codec: Codec,
     result: SerializerResult,
     expected: Used,
-    aligned: AlignedCopy | None,
+    aligned: FurtherCopies | None,
+    spread: Spread | None,
 ) -> SerializerResult:
     """Add how the copy's use differs from the original's."""
     actual, result = result.used, result._replace(used=None)
@@ -82,7 +100,14 @@ def _judge(
         note = Differences(original.acceptance(codec, "mismatch"))
         note.add(Difference(failing[0].place, _DUE_TO_ALIGNMENT).as_note("layout"))
         result, found = result.differing("mismatch", note, options.strict), found.only_notes()
-    return result.differing("use", found, options.strict if expected.returned_no_value else ())
+    advice = ""
+    if failing and spread and spread.explains(found.most_units):
+        result = result._replace(remarks=(*result.remarks, _WITHIN_THE_SPREAD))
+        found = found.only_notes()
+    elif failing and spread and spread.is_seen():
+        advice = _NOT_REPEATABLE
+    strict = options.strict if expected.returned_no_value else ()
+    return result.differing("use", found, strict, lambda _: advice)
 
 
 def _differences(original: Original, expected: Used, actual: Used, rules: Rules) -> Differences:
@@ -102,7 +127,7 @@ def _differences(original: Original, expected: Used, actual: Used, rules: Rules)
 
 
 def _is_due_to_alignment(
-    original: Original, expected: Used, actual: Used, aligned: AlignedCopy, rules: Rules
+    original: Original, expected: Used, actual: Used, aligned: FurtherCopies, rules: Rules
 ) -> bool:
     """Say whether a copy with this result gives the original's, once it is aligned alike."""
 
@@ -113,7 +138,9 @@ def _is_due_to_alignment(
             return _are_identical(mine, theirs)
         return None not in _differences(original, mine, theirs, rules).counts
 
-    return are_equal(aligned.used_as_loaded, actual) and are_equal(expected, aligned.used)
+    return are_equal(aligned.used_as_loaded, actual) and are_equal(
+        expected, aligned.used_when_aligned
+    )
 
 
 def _are_identical(mine: Used, theirs: Used) -> bool:

@@ -8,7 +8,7 @@ from xxhash import xxh3_128_digest
 
 # Up to this many bytes are kept whole; more are kept as a digest and read again if needed.
 KEPT_BYTES: Final = 16384
-_FEW_UNITS: Final = 4
+FEW_UNITS: Final = 4
 
 
 class Tolerance(NamedTuple):
@@ -23,7 +23,11 @@ class Rounding(NamedTuple):
     """A difference that is small enough to come from rounding."""
 
     tolerance: Tolerance  # that accepts it
-    is_proven: bool  # it is a few units in the last place
+    units: float  # in the last place of the largest value
+
+    @property
+    def is_proven(self) -> bool:
+        return self.units <= FEW_UNITS
 
 
 class Unequal(NamedTuple):
@@ -50,8 +54,7 @@ def rounding(before: Any, after: Any, epsilon: float) -> Rounding | None:
 def rounding_of_number(size: float, error: float, epsilon: float) -> Rounding | None:
     if not 0 < error <= size * math.sqrt(epsilon) < math.inf:
         return None
-    is_proven = error <= size * epsilon * _FEW_UNITS
-    return Rounding(Tolerance(power_of_ten_above(error / size)), is_proven)
+    return Rounding(Tolerance(power_of_ten_above(error / size)), error / size / epsilon)
 
 
 def power_of_ten_above(value: float) -> float:

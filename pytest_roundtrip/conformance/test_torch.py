@@ -43,9 +43,6 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
             obj,
             serializers="default,torch_save,deepcopy",
             use=use,
-            # Kernels on an accelerator may sum in another order each time.
-            rtol=0 if roundtrip_device == "cpu" else 1e-4,
-            atol=0 if roundtrip_device == "cpu" else 1e-6,
             xfail={e.serializer: e.known for e in expected},
         )
 

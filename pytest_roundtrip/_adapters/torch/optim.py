@@ -44,7 +44,8 @@ def _scaler(scaler: Any) -> Parts:
     for name in ("scale", "growth_tracker"):
         initial, current = parts.pop(f"_init_{name}"), parts.pop(f"_{name}")
         parts[fact(name)] = initial if current is None else current.item()
-        parts[Label(f"_{name}", "metadata")] = None if current is None else Text("set")
+        # As a part, the tensor is copied to the host for a child that can't use its device.
+        parts[Label(f"_{name}", "metadata")] = current
     return parts
 
 
