@@ -25,6 +25,7 @@ def test_the_name_is_there_and_a_check_survives_without_it(name, monkeypatch, tm
     assert pydoc.locate(name) is not None
     monkeypatch.setitem(torch_devices._BUILT, "cuda", lambda: True)
     monkeypatch.setattr(torch.cuda, "manual_seed_all", id)
+    monkeypatch.setattr(torch.cuda, "is_initialized", bool)  # or torch itself would need the names
     obj = [torch.ones(1), Drops(lost=1), ActsWhenDropped(path=tmp_path, is_copy=False, act=id)]
     with monkeypatch.context() as patch:
         patch.delattr(name)

@@ -58,11 +58,11 @@ def replicated(folder, checkpoint, fault=None, zero=False):
     return {"model": model, "optimizer": optimizer, "seen": seen}
 
 
-def sharded(folder, checkpoint, fault=None, tensor_parallel=1, save=dcp.save):
+def sharded(folder, checkpoint, fault=None, tensor_parallel=1, save=dcp.save, device="cpu"):
     """FSDP2 with shards of uneven size, over tensor parallelism if that is more than 1."""
-    dist.init_process_group("gloo")
+    dist.init_process_group("gloo" if device == "cpu" else "nccl")
     shape = dist.get_world_size() // tensor_parallel, tensor_parallel
-    mesh, done = init_device_mesh("cpu", shape, mesh_dim_names=("dp", "tp")), 0
+    mesh, done = init_device_mesh(device, shape, mesh_dim_names=("dp", "tp")), 0
     model = network(5 if tensor_parallel == 1 else 8)
     if tensor_parallel > 1:
         parallelize_module(model, mesh["tp"], {"0": ColwiseParallel(), "2": RowwiseParallel()})

@@ -77,3 +77,31 @@ def test_on_cuda_after_the_test_has_used_it():
     torch.ones(1, device="cuda").sum()
     assert_restarts(partial(train, device="cuda"))
     assert failure(partial(train, device="cuda", fault="in place")).findings[0].kind == "load"
+
+
+def recurrent(folder, renews):
+    torch.manual_seed(0)
+    model, done = nn.LSTM(2, 4, 2, dropout=0.5).cuda(), 0
+    optimizer, last = torch.optim.SGD(model.parameters(), 0.1), folder / "last.pt"
+    if last.exists():
+        done, weights, random = torch.load(last)
+        model.load_state_dict(weights)
+        torch.cuda.set_rng_state(random)
+    for step in range(done, 3):
+        optimizer.zero_grad()
+        model(torch.ones(8, 2, device="cuda"))[0].sum().backward()
+        optimizer.step()
+        torch.save((step + 1, model.state_dict(), torch.cuda.get_rng_state()), folder / "new.pt")
+        os.replace(folder / "new.pt", last)
+        if renews:
+            torch.cuda.set_rng_state(torch.cuda.get_rng_state())
+
+
+@on_linux
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.skipif("CUDA_IS_SIMULATED" in os.environ, reason="needs cuDNN")
+def test_the_dropout_state_in_cudnn_is_lost_unless_it_is_renewed_at_each_save():
+    assert_restarts(partial(recurrent, renews=True))
+    first = failure(partial(recurrent, renews=False)).findings[0]
+    assert (first.serializer, first.kind) == ("restart", "mismatch")
