@@ -138,9 +138,8 @@ def _is_due_to_alignment(
             return _are_identical(mine, theirs)
         return None not in _differences(original, mine, theirs, rules).counts
 
-    return are_equal(aligned.used_as_loaded, actual) and are_equal(
-        expected, aligned.used_when_aligned
-    )
+    is_like_that_copy = are_equal(aligned.used_as_loaded, actual)
+    return is_like_that_copy and are_equal(expected, aligned.used_when_aligned)
 
 
 def _are_identical(mine: Used, theirs: Used) -> bool:

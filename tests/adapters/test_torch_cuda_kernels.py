@@ -52,6 +52,14 @@ def test_a_small_loss_that_the_spread_does_not_cover_fails(noise, loss):
     assert ("Two copies from one dump" in str(report)) == bool(noise)
 
 
+def test_one_copy_that_is_used_twice_shows_no_spread():
+    def use(obj):
+        return obj.weight.mul_(1 + 10 * UNIT) + 10 * UNIT * hasattr(obj, "lost")
+
+    report = check(weighted(lost=1), "deepcopy", ignore="lost", use=use)
+    assert faults(report) == [("use", "use(obj)")]
+
+
 def test_results_that_are_far_apart_fail_and_the_report_says_why():
     report = check(weighted(), use=unsteady(10**6))
     assert (only(report).kind, "Two copies from one dump" in str(report)) == ("use", True)

@@ -58,13 +58,14 @@ def waits_for_the_other_to_end(folder, checkpoint, fault):
         with socket.create_connection(addresses[1 - torch.distributed.get_rank()]) as other:
             torch.distributed.barrier()
             if checkpoint:
-                (lambda: other.recv(1))()
+                {"raises": lambda: 1 / 0, "hangs": lambda: other.recv(1)}[fault]()
     (folder / "1").touch(), (folder / "2").touch()
     return 1
 
 
 def test_a_hang_names_where_each_rank_was_before_any_was_ended():
-    finding = only(failure(waits_for_the_other_to_end, ranks=2, timeout=5))
+    failure(waits_for_the_other_to_end, "raises", ranks=2)  # its imports are then made
+    finding = only(failure(waits_for_the_other_to_end, "hangs", ranks=2, timeout=5))
     assert (finding.kind, finding.message.count(": in <lambda>")) == ("timeout", 2)
 
 
