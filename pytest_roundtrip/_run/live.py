@@ -78,8 +78,6 @@ def unused_copy(
     """
     if (result := result_to_copy(original, codecs, results)) is None:
         return NO_OBJECT, results
-    if result.copy is not None and not result.findings:  # the one that was examined
-        return result.copy, results
     codec = codecs[result.serializer]
     if new_process.is_needed(original, codec) and original.needs_guard(codec):
         # So far it has been loaded only in the other interpreter.

@@ -82,12 +82,17 @@ class Steps:
         return self.conclude()
 
     def keep_a_copy(self) -> None:
-        if self.wanted >= Wanted.COPY:
+        chosen = live.result_to_copy(self.original, self.codecs, self.results)
+        examined = chosen.copy if chosen and not chosen.findings else None
+        # First, so that a device never holds this copy beside a new one.
+        self._update(lambda result: result if result.copy is None else result._replace(copy=None))
+        if self.wanted >= Wanted.COPY and examined is not None:
+            self.copy = examined
+        elif self.wanted >= Wanted.COPY:
             pickles = self.further.spare_pickles if self.further else {}
             self.copy, self.results = live.unused_copy(
                 self.original, self.codecs, self.results, pickles, self.cleanup
             )
-        self._update(lambda result: result if result.copy is None else result._replace(copy=None))
 
     def print_original(self) -> None:
         self.printed = self.first.print_original(self.results.values())
