@@ -32,10 +32,11 @@ _SCHEDULERS: Final[dict[str, tuple[Any, ...]]] = {
 
 def _step(optimizer: Any) -> Any:
     (weights,) = optimizer.param_groups[0]["params"]
+    is_sparse = type(optimizer).__name__ == "SparseAdam"  # dill's copy has a class of its own
 
     def closure() -> Any:
         gradient = weights.detach() * 2
-        weights.grad = gradient.to_sparse() if isinstance(optimizer, optim.SparseAdam) else gradient
+        weights.grad = gradient.to_sparse() if is_sparse else gradient
         return weights.detach().square().sum()
 
     optimizer.step(closure)
