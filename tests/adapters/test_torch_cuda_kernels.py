@@ -93,10 +93,28 @@ def test_a_recurrent_network_with_flat_weights_and_dropout_passes():
     assert report.ok, str(report)
 
 
-def test_a_scaler_in_use_keeps_the_guard():
+def scaler_in_use():
     scaler = torch.amp.GradScaler("cuda")
     scaler.scale(torch.ones(1, device="cuda"))
-    report = check(scaler, EIGHT)
+    return scaler
+
+
+def jagged_by_the_default_device():
+    with torch.device("cuda"):
+        return torch.nested.nested_tensor([torch.ones(2, 2), torch.ones(3, 2)], layout=torch.jagged)
+
+
+def with_a_sparse_gradient():
+    weight = nn.Parameter(torch.ones(4, 2, device="cuda"))
+    weight.grad = torch.ones(4, 2).to_sparse().cuda()
+    return [weight, torch.ones(2).to_sparse().cuda()]
+
+
+@pytest.mark.parametrize(
+    "make", [scaler_in_use, jagged_by_the_default_device, with_a_sparse_gradient]
+)
+def test_the_guard_stays_up(make):
+    report = check(make(), EIGHT, crash_guard="always")
     assert (faults(report), "without the crash guard" in str(report)) == ([], False)
 
 

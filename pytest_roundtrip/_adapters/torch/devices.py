@@ -2,7 +2,7 @@
 
 import copyreg
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Final
 
@@ -124,17 +124,23 @@ def _is_off_host(tensor: Any) -> bool:
     return tensor.device.type not in _HOST
 
 
+def _tensors(parts: Iterable[Any]) -> dict[int, Any]:
+    return {id(part): part for part in parts if issubclass(type(part), torch.Tensor)}
+
+
 def stage(record: Recording) -> list[tuple[Any, Any]]:
     """Each tensor that a child couldn't read, with a twin on the host. Views share one copy."""
     if not (record.is_on_a_device or torch.cuda.is_initialized()):
         return []
     # An adapter that records a tensor without its class names it in a token.
-    parts: Any = (part.key if type(part) is Shared else part for part in record.objects)
-    objects = {id(part): part for part in parts if issubclass(type(part), torch.Tensor)}.values()
+    objects = _tensors(part.key if type(part) is Shared else part for part in record.objects)
+    # A jagged tensor keeps its lengths as the sizes of empty tensors, which aren't recorded.
+    caches = (vars(tensor).get("_metadata_cache") for tensor in objects.values())
+    objects |= _tensors(each for cache in caches if type(cache) is dict for each in cache.values())
     storages: dict[int, Any] = {}
     staged = []
     with torch._C.DisableTorchFunction(), torch.no_grad():
-        for tensor in objects:
+        for tensor in objects.values():
             is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
             if is_wrapper or not _is_off_host(tensor):
                 continue
@@ -182,7 +188,9 @@ def move_to_host(staged: list[tuple[Any, Any]]) -> None:
         for tensor, twin in staged:
             # One that stays on the device is noticed if a serializer touches it.
             with suppress(RuntimeError):
-                _kept.append(torch.Tensor.detach(tensor))  # freeing it could call the driver
+                # Freeing it could call the driver. A sparse one's parts are staged, and kept, too.
+                if twin.layout is torch.strided:
+                    _kept.append(torch.Tensor.detach(tensor))
                 torch._C.TensorBase.data.__set__(tensor, twin)
     for module in lost_to_fork():
         module.synchronize = module.empty_cache = module.set_device = lambda *_, **__: None
