@@ -181,5 +181,11 @@ FAULTS: Final = (
 )
 
 
-def by_serializer(case: str, device: str) -> dict[str, ExpectedFault]:
-    return {name: f for f in FAULTS if f.affects(case, device) for name in f.serializers.split()}
+# One of these may show where an uncertain fault, which would hide it, is gone.
+CERTAIN_FAULTS: Final = tuple(fault for fault in FAULTS if not fault.uncertain)
+
+
+def by_serializer(
+    case: str, device: str, among: tuple[ExpectedFault, ...] = FAULTS
+) -> dict[str, ExpectedFault]:
+    return {name: f for f in among if f.affects(case, device) for name in f.serializers.split()}

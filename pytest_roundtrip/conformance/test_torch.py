@@ -29,8 +29,10 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
         torch.__version__.split("+")[0] == _faults.REFERENCE_TORCH and roundtrip_device == "cpu"
     )
     faults = _faults.by_serializer(name, roundtrip_device)
+    certain = _faults.by_serializer(name, roundtrip_device, _faults.CERTAIN_FAULTS)
     expected = [
-        Expectation(serializer, Known(f.reason, f.kind)) for serializer, f in faults.items()
+        Expectation(serializer, Known(f.reason, f.kind))
+        for serializer, f in dict.fromkeys([*faults.items(), *certain.items()])
     ]
     # Counted as met from the start, these can't fail the test by not happening.
     _context.current().defer(
@@ -43,7 +45,7 @@ def test_survives(name: str, roundtrip: Roundtrip, roundtrip_device: str) -> Non
             obj,
             serializers="default,torch_save,deepcopy",
             use=use,
-            xfail={e.serializer: e.known for e in expected},
+            xfail={each: [e.known for e in expected if e.serializer == each] for each in faults},
         )
 
 
