@@ -147,10 +147,20 @@ def test_a_folder_that_cannot_be_written_and_a_killed_run_lose_nothing(
 
 
 def test_one_name_for_two_objects_is_an_error(pytester, run_both):
-    pytester.makepyfile(
-        "def test_a(roundtrip): roundtrip.stored([1], 'same')\n"
-        "def test_b(roundtrip): roundtrip.stored({}, 'same')"
-    )
+    pytester.makepyfile("""
+        import os, time
+
+        def test_a(roundtrip):
+            try:
+                roundtrip.stored([1], "same")
+            finally:
+                os.mkdir("done")
+
+        def test_b(roundtrip):
+            while not os.path.exists("done"):  # at the same time, only the run's end could tell
+                time.sleep(0.01)
+            roundtrip.stored({}, "same")
+    """)
     result = run_both("--roundtrip-store=v1")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["E *store different objects under the name 'same'*"])
