@@ -6,6 +6,7 @@ import multiprocessing.forkserver
 import pickle
 import random
 import threading
+import traceback
 
 import cloudpickle
 import joblib
@@ -204,7 +205,10 @@ def loads_in(method, dataset):
         # With a timeout, the loader would wait all of it before it noticed a dead worker.
         loader = DataLoader(dataset, num_workers=2, multiprocessing_context=method)
         return [row.item() for row in loader]
-    except Exception:
+    except Exception as error:
+        # A worker's error holds the loader in a cycle. If the collector frees that, a queue's
+        # thread closes its descriptors a second time, when they may belong to a later test.
+        traceback.clear_frames(error.__traceback__)
         return None
 
 
