@@ -73,7 +73,7 @@ def roundtrip() -> Roundtrip:
     """`roundtrip(obj)` checks that obj survives pickling; see also `.unsupported`, `.stored`."""
     # Session-scoped and stateless, so that Hypothesis has nothing to object to.
     from .._api import Roundtrip
-    from .._serializers.registry import warm_up
+    from .._warm_up import warm_up
 
     warm_up()
     return Roundtrip()
@@ -108,6 +108,13 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         from .items import annotate
 
         annotate(item)
+
+
+def pytest_collection_finish() -> None:
+    if "pytest_roundtrip._api" in sys.modules:  # a test file has imported one of the functions
+        from .._warm_up import warm_up
+
+        warm_up()
 
 
 @pytest.hookimpl(wrapper=True)

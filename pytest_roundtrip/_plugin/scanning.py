@@ -13,10 +13,10 @@ from .._options.merge import Layers
 from .._scan import scanner
 from .._scan.results import Scanned
 from .._scan.suite_code import SuiteCode
-from .._serializers import registry
 from .._system import files
 from .._system.real import os, pickle, time
 from .._text import printable
+from .._warm_up import warm_up
 from . import settings, timers, variables
 from .accepted import Accepted
 
@@ -32,7 +32,7 @@ class Scanning:
         self.output = os.dup(2 if hasattr(config, "workerinput") else 1)
         config.add_cleanup(partial(os.close, self.output))
         config.pluginmanager.register(timers)
-        registry.warm_up()  # before a test can mock what they import
+        warm_up()
 
     @cached_property
     def scanner(self) -> scanner.Scanner:

@@ -85,13 +85,6 @@ def require(name: str) -> None:
         get(name)
 
 
-def warm_up() -> None:
-    """Import the default serializers now, so that no test's deadline pays for it."""
-    for name in expand(["default"]):
-        with suppress(OptionError):
-            get(name)
-
-
 def get(name: str) -> Codec:
     if own := name.serializer if isinstance(name, InlineName) else _registered.get(name):
         return Codec(str(name), own.dumps, own.loads, builtin=False)

@@ -3,7 +3,7 @@
 import typing as _typing
 from importlib import import_module as _import_module
 
-from .._serializers.registry import warm_up as _warm_up
+from .._warm_up import warm_up as _warm_up
 
 __all__ = ["fx_graphs", "inputs_for", "jagged_tensors", "modules", "objects", "tensors"]
 

@@ -68,6 +68,27 @@ def test_the_plugin_may_be_imported_under_the_mocks(pytester):
     assert pytester.runpython(script).outlines == ["crash crash"]
 
 
+@pytest.mark.parametrize(
+    ("imports", "arguments"),
+    [("from pytest_roundtrip import assert_roundtrip as roundtrip", ""), ("", "roundtrip")],
+    ids=["function", "fixture"],
+)
+def test_the_first_check_imports_no_library_under_a_mock(pytester, run_plain, imports, arguments):
+    pytester.makepyfile(f"""
+        from contextlib import suppress
+        from unittest import mock
+        {imports}
+
+        with suppress(ImportError):
+            import numpy  # which leaves numpy.random until it is needed
+
+        def test_it({arguments}):
+            with mock.patch("os.fspath"), mock.patch("os.fstat"):
+                assert roundtrip([1], use=len) == [1]
+        """)
+    run_plain("-p", "no:hypothesispytest").assert_outcomes(passed=1)
+
+
 @pytest.mark.parametrize("pid", [1, 0, -1, True, "7"])
 def test_a_signal_goes_only_to_a_real_pid(pid):
     from pytest_roundtrip._system import processes
