@@ -20,41 +20,32 @@ from .result import Results, SerializerResult
 
 
 @dataclass(frozen=True)
-class FurtherCopies:
+class SpareDump:
     original: Original
     codec: Codec
     dump: Any
-    misalignments: dict[int, int]  # by the original's node; empty if a device does the work
-    used_as_loaded: Used  # of that serializer's ordinary copy
-
-    @classmethod
-    def prepare(
-        cls, original: Original, codecs: Mapping[str, Codec], results: Results
-    ) -> "FurtherCopies | None":
-        """Dump the original before `use` changes it. The rest waits until it is needed."""
-        used_here = {n: r for n, r in results.items() if r.used and r.may_be_repeated_here}
-        if not used_here:
-            return None
-        found = {}
-        if original.record.is_on_a_device or any(map(_ends_on_a_device, used_here.values())):
-            used_here = {n: r for n, r in used_here.items() if _gives_many_copies(codecs[n])}
-        elif not (found := _misalignments(original)):
-            return None
-        if not (result := live.result_to_copy(original, codecs, used_here)):
-            return None
-        assert result.used is not None
-        dump, error = original.dump(codec := codecs[result.serializer])
-        return None if error else cls(original, codec, dump, found, result.used)
 
     @property
-    def spare_pickles(self) -> dict[str, bytes]:
+    def pickles(self) -> dict[str, bytes]:
         """The dump, by its serializer, if another copy can be loaded from it as well."""
         return {self.codec.name: self.dump} if self.codec.replayable else {}
+
+
+class ForSpread(SpareDump):
+    """For a use whose work a device does."""
 
     def use_another(self) -> Used | None:
         assert self.original.use_runner is not None
         copy, error = self.original.load(self.codec, self.dump)
         return None if error else self.original.use_runner.on_copy(copy)
+
+
+@dataclass(frozen=True)
+class ForAlignment(SpareDump):
+    """For an original whose tensors are aligned otherwise than a copy's."""
+
+    misalignments: dict[int, int]  # by the original's node
+    used_as_loaded: Used  # of that serializer's ordinary copy
 
     @cached_property
     def used_when_aligned(self) -> Used | None:
@@ -70,6 +61,37 @@ class FurtherCopies:
         parts = ((record.objects[node], wanted.get(at.steps())) for node, at in places(record))
         _, error = attempt(alignment.move, [(part, by) for part, by in parts if by])
         return None if error else original.use_runner.on_copy(copy)
+
+
+def prepare(original: Original, codecs: Mapping[str, Codec], results: Results) -> SpareDump | None:
+    """Dump the original before `use` changes it. The rest waits until it is needed."""
+    used_here = {n: r for n, r in results.items() if r.used and r.may_be_repeated_here}
+    if not used_here:
+        return None
+    if original.record.is_on_a_device or any(map(_ends_on_a_device, used_here.values())):
+        return _for_spread(original, codecs, used_here)
+    return _for_alignment(original, codecs, used_here)
+
+
+def _for_spread(
+    original: Original, codecs: Mapping[str, Codec], results: Results
+) -> ForSpread | None:
+    results = {n: r for n, r in results.items() if _gives_many_copies(codecs[n])}
+    if not (result := live.result_to_copy(original, codecs, results)):
+        return None
+    dump, error = original.dump(codec := codecs[result.serializer])
+    return None if error else ForSpread(original, codec, dump)
+
+
+def _for_alignment(
+    original: Original, codecs: Mapping[str, Codec], results: Results
+) -> ForAlignment | None:
+    found = _misalignments(original)
+    if not (found and (result := live.result_to_copy(original, codecs, results))):
+        return None
+    assert result.used is not None
+    dump, error = original.dump(codec := codecs[result.serializer])
+    return None if error else ForAlignment(original, codec, dump, found, result.used)
 
 
 def _ends_on_a_device(result: SerializerResult) -> bool:

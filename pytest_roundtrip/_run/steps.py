@@ -10,9 +10,8 @@ from .._serializers.base import Codec
 from .._snapshot.model import NO_OBJECT, Recording
 from .._snapshot.places import unmatched
 from .._use import probes
-from . import known_faults, live, printing, second_round, sources, usage
+from . import further_copies, known_faults, live, printing, second_round, sources, usage
 from .forked import Borrow
-from .further_copies import FurtherCopies
 from .original import Original
 from .printing import Printed
 from .result import Results, SerializerResult
@@ -52,7 +51,7 @@ class Steps:
         self.results: Results = {}
         self.records = [original.record]
         self.copy: Any = NO_OBJECT
-        self.further: FurtherCopies | None = None
+        self.spare: further_copies.SpareDump | None = None
         self.printed = Printed()
         self.filled_by_printing: set[tuple[str, ...]] = set()  # the paths of caches
 
@@ -71,13 +70,13 @@ class Steps:
     def take_the_rest(self) -> Checked:
         """Take the steps that follow `run_serializers`."""
         __tracebackhide__ = True
-        self.further = FurtherCopies.prepare(self.original, self.codecs, self.results)
+        self.spare = further_copies.prepare(self.original, self.codecs, self.results)
         self.keep_a_copy()
         self.print_original()
         self.repeat_after_printing()  # before `use`, so that printing's changes aren't laid to it
         if self.original.use_runner:
             before = self.record_before_use()
-            self.results = usage.judge_all(self.original, self.codecs, self.results, self.further)
+            self.results = usage.judge_all(self.original, self.codecs, self.results, self.spare)
             self.repeat_after_use(before)
         return self.conclude()
 
@@ -89,7 +88,7 @@ class Steps:
         if self.wanted >= Wanted.COPY and examined is not None:
             self.copy = examined
         elif self.wanted >= Wanted.COPY:
-            pickles = self.further.spare_pickles if self.further else {}
+            pickles = self.spare.pickles if self.spare else {}
             self.copy, self.results = live.unused_copy(
                 self.original, self.codecs, self.results, pickles, self.cleanup
             )

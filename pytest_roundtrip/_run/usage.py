@@ -14,7 +14,7 @@ from .._snapshot.model import Recording
 from .._snapshot.parts import Label
 from .._snapshot.places import Place
 from .._use.runner import MOST_ITEMS, Used
-from .further_copies import FurtherCopies
+from .further_copies import ForAlignment, ForSpread, SpareDump
 from .original import Original
 from .result import Results, SerializerResult
 from .spread import Spread
@@ -43,16 +43,16 @@ def raised(original: Original, result: SerializerResult, used: Used) -> Serializ
 
 
 def judge_all(
-    original: Original, codecs: Mapping[str, Codec], results: Results, further: FurtherCopies | None
+    original: Original, codecs: Mapping[str, Codec], results: Results, spare: SpareDump | None
 ) -> Results:
     """Use the original, and hold each copy's use to that."""
     __tracebackhide__ = True
     assert original.use_runner is not None
     expected = original.use_runner.on_original(original.obj)
-    aligned = further if further and further.misalignments else None
+    aligned = spare if isinstance(spare, ForAlignment) else None
     spread = None
-    if further and not aligned:
-        spread = Spread(further.use_another, partial(_differences, original, rules=original.rules))
+    if isinstance(spare, ForSpread):
+        spread = Spread(spare.use_another, partial(_differences, original, rules=original.rules))
     return {
         name: _judge(original, codecs[name], result, expected, aligned, spread)
         for name, result in results.items()
@@ -64,7 +64,7 @@ def _judge(
     codec: Codec,
     result: SerializerResult,
     expected: Used,
-    aligned: FurtherCopies | None,
+    aligned: ForAlignment | None,
     spread: Spread | None,
 ) -> SerializerResult:
     """Add how the copy's use differs from the original's."""
@@ -127,7 +127,7 @@ def _differences(original: Original, expected: Used, actual: Used, rules: Rules)
 
 
 def _is_due_to_alignment(
-    original: Original, expected: Used, actual: Used, aligned: FurtherCopies, rules: Rules
+    original: Original, expected: Used, actual: Used, aligned: ForAlignment, rules: Rules
 ) -> bool:
     """Say whether a copy with this result gives the original's, once it is aligned alike."""
 
