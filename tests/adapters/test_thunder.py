@@ -2,6 +2,7 @@ import dill
 import pytest
 import torch
 from support import check, kinds, only, planted
+from support.cuda import needs_cuda
 from support.thunder import import_thunder
 
 thunder = import_thunder()
@@ -16,9 +17,6 @@ def traces(kind, requires_grad=False, device="cpu"):
     jitted = thunder.jit(sine)
     jitted(torch.ones(2, requires_grad=requires_grad, device=device))
     return getattr(thunder, f"last_{kind}")(jitted)
-
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.mark.parametrize(

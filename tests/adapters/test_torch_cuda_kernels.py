@@ -1,18 +1,18 @@
 """What a device's kernels and libraries do, unlike the host's."""
 
 import itertools
-import os
 
 import pytest
 import torch
 from support import EIGHT, Drops, check, faults, only, planted
+from support.cuda import needs_cuda, not_simulated
 from torch import nn
 
 pytestmark = [
     pytest.mark.cuda,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"),
+    needs_cuda,
 ]
-on_hardware = pytest.mark.skipif("CUDA_IS_SIMULATED" in os.environ, reason="needs real kernels")
+on_hardware = not_simulated("real kernels")
 ALLOWED = "so differences of that size were allowed"
 UNIT = torch.finfo().eps
 

@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 from support import EIGHT, Box, check, faults, kinds, only, planted, suite
+from support.cuda import needs_cuda, not_simulated
 from support.hostile import OnDump, OnLoad, segfault
 from torch import fx, nn
 
@@ -12,7 +13,6 @@ from pytest_roundtrip import assert_roundtrip
 from pytest_roundtrip._adapters.torch import devices as torch_devices
 from pytest_roundtrip._snapshot.recorder import Recorder
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 needs_two = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
 CUDA = [pytest.mark.cuda, needs_cuda]
 WIDE = [*EIGHT, "torch_save"]
@@ -230,7 +230,7 @@ class TestOnCuda:
         with torch.cuda.device(1):
             assert check([], use=lambda _: torch.rand(2, device="cuda"), new_process=True).ok
 
-    @pytest.mark.skipif("CUDA_IS_SIMULATED" in os.environ, reason="needs CUDA IPC")
+    @not_simulated("CUDA IPC")
     def test_a_spawned_worker_does_not_write_to_the_original(self):
         tensor = torch.ones(2, device="cuda")
         assert check(tensor, "spawn", use=lambda each: each.add_(1).clone()).ok

@@ -1,10 +1,10 @@
 """NCCL takes a GPU for each rank, so these use as many as there are, up to two."""
 
-import os
 from functools import partial
 
 import pytest
 import torch
+from support.cuda import needs_cuda, not_simulated
 from support.distributed import sharded
 from support.simulations import failure
 
@@ -12,8 +12,8 @@ from pytest_roundtrip import assert_resumes
 
 pytestmark = [
     pytest.mark.cuda,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"),
-    pytest.mark.skipif("CUDA_IS_SIMULATED" in os.environ, reason="needs NCCL"),
+    needs_cuda,
+    not_simulated("NCCL"),
 ]
 
 

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import torch
 from support import Box
+from support.cuda import needs_cuda
 from support.simulations import failure
 from support.training import loop
 from torch import nn
 from torch.utils.data import DataLoader
 
 from pytest_roundtrip import assert_resumes
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 def compiled(model):

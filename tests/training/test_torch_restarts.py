@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 import torch
+from support.cuda import needs_cuda, not_simulated
 from support.savers import failure
 from torch import nn
 
@@ -72,7 +73,7 @@ def test_watching_sees_nothing_under_tracing():
 
 @on_linux
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@needs_cuda
 def test_on_cuda_after_the_test_has_used_it():
     torch.ones(1, device="cuda").sum()
     assert_restarts(partial(train, device="cuda"))
@@ -99,8 +100,8 @@ def recurrent(folder, renews):
 
 @on_linux
 @pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.skipif("CUDA_IS_SIMULATED" in os.environ, reason="needs cuDNN")
+@needs_cuda
+@not_simulated("cuDNN")
 def test_the_dropout_state_in_cudnn_is_lost_unless_it_is_renewed_at_each_save():
     assert_restarts(partial(recurrent, renews=True))
     first = failure(partial(recurrent, renews=False)).findings[0]
