@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+import pytest_roundtrip
+
 from .. import _context
 from . import settings
 from .reporter import Reporter
@@ -110,11 +112,21 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         annotate(item)
 
 
-def pytest_collection_finish() -> None:
-    if "pytest_roundtrip._api" in sys.modules:  # a test file has imported one of the functions
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if _is_imported_by_a_test_file(session.items):
+        from .. import _api  # noqa: F401  # the package alone leaves it until the first call
         from .._warm_up import warm_up
 
         warm_up()
+
+
+def _is_imported_by_a_test_file(items: list[pytest.Item]) -> bool:
+    """Say whether one holds this package, or one of its public functions or classes."""
+    own = {id(pytest_roundtrip)}
+    if api := sys.modules.get("pytest_roundtrip._api"):
+        own |= {id(getattr(api, name)) for name in vars(pytest_roundtrip)["__all__"]}
+    files = {item.module for item in items if isinstance(item, pytest.Function)}
+    return any(id(each) in own for file in files for each in getattr(file, "__dict__", {}).values())
 
 
 @pytest.hookimpl(wrapper=True)

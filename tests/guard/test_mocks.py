@@ -69,11 +69,15 @@ def test_the_plugin_may_be_imported_under_the_mocks(pytester):
 
 
 @pytest.mark.parametrize(
-    ("imports", "arguments"),
-    [("from pytest_roundtrip import assert_roundtrip as roundtrip", ""), ("", "roundtrip")],
-    ids=["function", "fixture"],
+    ("imports", "fixture", "call"),
+    [
+        ("from pytest_roundtrip import assert_roundtrip as check", "", "check"),
+        ("import pytest_roundtrip", "", "pytest_roundtrip.assert_roundtrip"),
+        ("", "roundtrip", "roundtrip"),
+    ],
+    ids=["function", "package", "fixture"],
 )
-def test_the_first_check_imports_no_library_under_a_mock(pytester, run_plain, imports, arguments):
+def test_the_first_check_imports_nothing_under_a_mock(pytester, run_plain, imports, fixture, call):
     pytester.makepyfile(f"""
         from contextlib import suppress
         from unittest import mock
@@ -82,9 +86,9 @@ def test_the_first_check_imports_no_library_under_a_mock(pytester, run_plain, im
         with suppress(ImportError):
             import numpy  # which leaves numpy.random until it is needed
 
-        def test_it({arguments}):
+        def test_it({fixture}):
             with mock.patch("os.fspath"), mock.patch("os.fstat"):
-                assert roundtrip([1], use=len) == [1]
+                assert {call}([1], use=len) == [1]
         """)
     run_plain("-p", "no:hypothesispytest").assert_outcomes(passed=1)
 
