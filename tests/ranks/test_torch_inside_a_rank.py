@@ -10,12 +10,19 @@ from support import suite
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested only on Linux")
 
 
+@pytest.fixture
+def port():
+    """Bound but not listening: torchrun may listen on it, and the system gives it to no other."""
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
 @pytest.mark.slow
-def test_two_agents_agree_and_only_rank_0_writes(pytester, monkeypatch):
+def test_two_agents_agree_and_only_rank_0_writes(pytester, monkeypatch, port):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     agents = []
     for node in (0, 1):
         (machine := pytester.mkdir(f"machine{node}")).joinpath("test_it.py").write_text(
