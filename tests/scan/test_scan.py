@@ -35,7 +35,9 @@ def test_one_entry_for_each_cause_and_the_suite_does_not_notice(pytester, run, m
         ]
     )
     scan = json.loads((pytester.path / "report.json").read_text())["scan"]
-    assert (len(scan["findings"]), scan["objects"] < 9) == (3, True)
+    assert len(scan["findings"]) == 3
+    # Each worker checks the first two values that it meets, and xdist deals the tests out by time.
+    assert scan["objects"] <= (16 if "2 workers" in str(result.stdout) else 8)
     assert "garden.Watered" in (pytester.path / "summary.md").read_text()
 
 
